@@ -1,0 +1,25 @@
+"""Fast nonnegative matrix factorization, M ≈ WH, for images and other dense matrices."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nmfimg.core.api import factorize, nndsvd
+    from nmfimg.core.diagnostics import kkt_residual
+    from nmfimg.core.result import HistoryRow, Result, StopReason
+
+__version__ = "0.1.0"
+__all__ = ["HistoryRow", "Result", "StopReason", "factorize", "kkt_residual", "nndsvd"]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `nmfimg --help` does not wait for NumPy.
+    if name in __all__:
+        for module in ("api", "diagnostics", "result"):
+            if name in (names := vars(import_module(f"nmfimg.core.{module}"))):
+                return names[name]
+    raise AttributeError(f"module 'nmfimg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,124 @@
+"""Escape from poor local minima by trading the least useful components for better ones.
+
+On a sparse image (stars, particles) each component settles on a few objects, and no small step
+moves it to a brighter one that was left out. So, now and then, fit single components to the
+residual, and swap in those that gain about as much as dropping the weakest present one loses.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nmfimg.arrays import Array
+from nmfimg.core.linalg import column_norms, reciprocal
+from nmfimg.core.matrix import Operator
+
+_WAIT = 3
+# A photograph's components cover more of its rows than this, and gain nothing from a trade.
+_SPARSE_COVERAGE = 0.1
+# The other components adapt afterwards, so a trade that looks slightly bad is usually good.
+_BOLDEST_MARGIN = 0.75
+_SAME_OBJECT = 0.5
+
+
+class Exchange(NamedTuple):
+    components: list[int]
+    W: Array
+    Ht: Array
+
+
+class Exchanger:
+    """Tries again soon after a trade, and ever more rarely when none is on offer."""
+
+    def __init__(self) -> None:
+        self._wait = self._countdown = _WAIT
+        self._margin = _BOLDEST_MARGIN
+        self._error_at_last_trade = math.inf
+        self._forced_trades = 0
+        self._must_trade = False
+
+    def force(self) -> None:
+        """Make a trade at the next chance even at a loss, and a different one each time."""
+        self._must_trade = True
+        self._countdown = 0
+
+    def propose(self, M: Operator, W: Array, Ht: Array, error: float) -> Exchange | None:
+        self._countdown -= 1
+        if self._countdown > 0:
+            return None
+        if error > self._error_at_last_trade:
+            self._margin = min(1.0, self._margin + 0.125)
+        exchange = None
+        if self._must_trade:
+            exchange = _forced_trade(M, W, Ht, self._forced_trades)
+            self._forced_trades += 1
+            self._must_trade = False
+        elif _coverage(W) < _SPARSE_COVERAGE:
+            exchange = _profitable_trades(M, W, Ht, self._margin)
+        if exchange:
+            self._error_at_last_trade = error
+        self._countdown = self._wait = _WAIT if exchange else 2 * self._wait
+        return exchange
+
+
+def _coverage(W: Array) -> float:
+    """The share of the rows that a typical unit-length component spreads over."""
+    m, k = W.shape
+    return (float(W.sum()) / k) ** 2 / m
+
+
+def _profitable_trades(M: Operator, W: Array, Ht: Array, margin: float) -> Exchange | None:
+    new_W, new_Ht, gains = _residual_components(M, W, Ht)
+    overlap = _likeness(new_W, new_Ht)
+    energies, likeness = column_norms(Ht) ** 2, _likeness(W, Ht)
+    dropped: list[int] = []
+    added: list[int] = []
+    for candidate in np.argsort(-gains):
+        if added and overlap[candidate, added].max() > _SAME_OBJECT:
+            continue
+        # Dropping a component loses the part that the one most like it cannot take over.
+        losses = energies * (1 - likeness.max(axis=1) ** 2)
+        losses[dropped] = np.inf
+        weakest = int(losses.argmin())
+        if gains[candidate] <= margin * losses[weakest]:
+            break
+        dropped.append(weakest)
+        added.append(candidate)
+        likeness[:, weakest] = 0
+    return Exchange(dropped, new_W[:, added], new_Ht[:, added]) if added else None
+
+
+def _forced_trade(M: Operator, W: Array, Ht: Array, turn: int) -> Exchange:
+    new_W, new_Ht, gains = _residual_components(M, W, Ht)
+    dropped = np.argsort(column_norms(Ht))[turn % W.shape[1]]
+    added = [np.argsort(-gains)[turn % min(3, len(gains))]]
+    return Exchange([int(dropped)], new_W[:, added], new_Ht[:, added])
+
+
+def _likeness(W: Array, Ht: Array) -> Array:
+    """For each two components, the larger of their cosines in W and in H."""
+    cosines = []
+    for gram in (W.T @ W, Ht.T @ Ht):
+        scale = reciprocal(np.sqrt(gram.diagonal()))
+        cosines.append(gram * scale * scale[:, None])
+    likeness: Array = np.maximum(*cosines)
+    np.fill_diagonal(likeness, 0)
+    return likeness
+
+
+def _residual_components(M: Operator, W: Array, Ht: Array) -> tuple[Array, Array, Array]:
+    """Separate nonnegative rank-1 fits to M − WH, each grown from a row that is badly fitted.
+
+    Both sides carry the component's whole magnitude. The third array is the energy it removes.
+    """
+    misfit = M.row_energies - np.vecdot(W, W @ (Ht.T @ Ht))
+    # Neighbouring rows show the same object, so take only the peaks.
+    misfit[1:-1] *= (misfit[1:-1] >= misfit[:-2]) & (misfit[1:-1] > misfit[2:])
+    rows = np.argsort(-misfit)[: 12 + W.shape[1] // 4]
+    V = np.maximum(M.rows(rows).T - Ht @ W[rows].T, 0)
+    U = np.maximum(M.times(V) - W @ (Ht.T @ V), 0)
+    U *= reciprocal(column_norms(U))
+    V = np.maximum(M.transposed_times(U) - Ht @ (W.T @ U), 0)
+    magnitudes = column_norms(V)
+    return U * magnitudes, V, magnitudes**2

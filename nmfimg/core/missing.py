@@ -1,0 +1,67 @@
+"""Matrices with missing entries, whose errors count the known entries only."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from nmfimg.arrays import Array, row_blocks
+from nmfimg.core.linalg import sum_of_products
+from nmfimg.core.matrix import Matrix
+
+_CAUTION = 0.3
+
+
+class Filled(Matrix):
+    """The caller has estimated the missing entries. They are fitted, but not scored."""
+
+    def __init__(self, values: Array, peak: float, known: Array) -> None:
+        super().__init__(values, peak)
+        self.known = known
+        blocks = (values[rows] * known[rows] for rows in row_blocks(values.shape))
+        self.energy = sum(sum_of_products(block, block) for block in blocks)
+
+    def error(self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None) -> float:
+        return self.measured_error(W, Ht)
+
+    def residuals(self, W: Array, Ht: Array) -> Iterator[tuple[slice, Array]]:
+        for rows, block in super().residuals(W, Ht):
+            block *= self.known[rows]
+            yield rows, block
+
+
+class Completed(Filled):
+    """Z of Xu, Yin, Wen and Zhang: M where it is known, and the current product elsewhere."""
+
+    def __init__(self, values: Array, peak: float, known: Array) -> None:
+        """`values` is 0 where it is not known, and is overwritten there."""
+        super().__init__(values, peak, known)
+        self._guess = _rank_one_guess(values, known)
+        self._latest_error = self._guess_error = super().measured_error(*self._guess)
+        self.impute(*self._guess)
+
+    def error(self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None) -> float:
+        self._latest_error = self.measured_error(W, Ht)
+        return self._latest_error
+
+    def impute(self, W: Array, Ht: Array, *, cautiously: bool = False) -> None:
+        if cautiously and self._guess_error:
+            # Against overfitting, lean towards the plain guess as far as the data look like noise.
+            # The pull vanishes as the known entries are fitted, so exact recovery is unharmed.
+            pull = _CAUTION * min(1.0, self._latest_error / self._guess_error) ** 2
+            W = np.hstack([W * (1 - pull), self._guess[0] * pull])
+            Ht = np.hstack([Ht, self._guess[1]])
+        for rows, block in Matrix.residuals(self, W, Ht):
+            block *= ~self.known[rows]
+            self.values[rows] += block
+
+
+def _rank_one_guess(values: Array, known: Array) -> tuple[Array, Array]:
+    """Row mean × column mean / mean. One made-up average entry each covers lines with none."""
+    mean = float(values.sum(dtype=np.float64)) / np.count_nonzero(known)
+    scale = math.sqrt(mean) or 1.0
+    W, Ht = (
+        ((values.sum(axis, dtype=np.float64) + mean) / (known.sum(axis) + 1) / scale)[:, None].astype(values.dtype)
+        for axis in (1, 0)
+    )
+    return W, Ht

@@ -1,0 +1,134 @@
+"""The driver: it owns the loop, the history and the best pair. Solvers only step."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nmfimg.arrays import Array
+from nmfimg.core.linalg import column_norms
+from nmfimg.core.matrix import Matrix, Operator
+from nmfimg.core.missing import Filled
+from nmfimg.core.result import HistoryRow, Iterate, StopReason
+from nmfimg.core.stopping import Limits, Progress
+
+Callback = Callable[[HistoryRow], object]
+
+# A sketch whose first estimate is off by this share (0.02 dB) may later be off by 0.1 dB.
+_TOLERABLE_DRIFT = 0.0025
+
+
+class Solver(Protocol):
+    def step(self, M: Operator) -> Iterate: ...
+
+    def shake(self) -> None:
+        """Leave the present local minimum, if there is a way."""
+
+
+class _Candidate(NamedTuple):
+    objective: float
+    iteration: int
+    iterate: Iterate
+
+
+class Run:
+    """One factorization, from its start to its best pair."""
+
+    def __init__(self, matrix: Matrix, limits: Limits, callback: Callback | None, began: float, l1: float) -> None:
+        self.history: list[HistoryRow] = []
+        self._matrix, self._callback, self._began, self._l1 = matrix, callback, began, l1
+        self._target = limits.target_error or 0.0
+        self._progress = Progress(limits, exact_error=16 * float(np.finfo(matrix.values.dtype).eps))
+        self._sketch: Operator | None = None
+        # Estimated and true errors cannot be compared closely, so each kind has its own best.
+        self._best: dict[bool, _Candidate] = {}
+
+    def solve(self, solver: Solver, W: Array, Ht: Array, make_sketch: Callable[[], Operator | None]) -> StopReason:
+        start_seconds = time.perf_counter() - self._began
+        self._sketch = make_sketch()
+        reason = self.record(Iterate(W, Ht, (self._sketch or self._matrix).error(W, Ht)), start_seconds)
+        while reason is None:
+            if self._sketch and self._progress.has_outgrown_sketch():
+                self._sketch = None
+            try:
+                iterate = solver.step(self._sketch or self._matrix)
+            except np.linalg.LinAlgError:
+                return StopReason.DIVERGED
+            if not math.isfinite(iterate.error + iterate.primal_residual):
+                return StopReason.DIVERGED
+            reason = self.record(iterate)
+            if self._progress.has_just_stuck():
+                solver.shake()
+        return reason
+
+    def record(self, iterate: Iterate, seconds: float | None = None) -> StopReason | None:
+        """Log an iterate, and say whether it is the last."""
+        iteration = len(self.history)
+        stepped_on_matrix = iteration > 0 and self._sketch is None
+        estimated = False
+        if self._sketch:
+            iterate, estimated = self._checked_against_matrix(iterate)
+        elif iterate.error <= self._target:
+            iterate = self._precise(iterate, estimated=False)
+
+        objective = self._objective(iterate)
+        self._progress.observe(objective, stepped_on_matrix=stepped_on_matrix)
+        if iterate.error <= self._target:
+            self._best.clear()
+        if estimated not in self._best or objective < self._best[estimated].objective:
+            self._best[estimated] = _Candidate(objective, iteration, iterate)
+
+        seconds = time.perf_counter() - self._began if seconds is None else seconds
+        row = HistoryRow(iteration, seconds, iterate.error, iterate.primal_residual, iterate.factor_change, estimated)
+        self.history.append(row)
+        is_called_off = self._callback is not None and self._callback(row) is True
+        return self._progress.stop_reason(row) or (StopReason.CALLBACK if is_called_off else None)
+
+    def best(self) -> Iterate:
+        """The best pair seen, with its true error."""
+        finalists = []
+        for estimated, candidate in sorted(self._best.items(), key=lambda item: item[1].objective):
+            if candidate.iterate.error <= self._target:
+                return candidate.iterate
+            finalists.append(self._amended(candidate, estimated=estimated))
+            if not estimated:
+                break
+        return min(finalists, key=self._objective)
+
+    def _checked_against_matrix(self, iterate: Iterate) -> tuple[Iterate, bool]:
+        """Swap a sketch's estimate for the truth where it matters, and drop a sketch that errs."""
+        if isinstance(self._matrix, Filled):
+            # The sketch cannot tell known entries from filled ones.
+            if iterate.error < self._matrix.cancellation:
+                self._sketch = None
+            return self._precise(iterate, estimated=True), False
+        is_decisive = iterate.error <= max(self._target, self._matrix.cancellation)
+        if not is_decisive and len(self.history) != 1:
+            return iterate, True
+        true = self._precise(iterate, estimated=True)
+        if is_decisive:
+            self._sketch = None
+        elif abs(iterate.error - true.error) > _TOLERABLE_DRIFT * true.error:
+            self._sketch = None
+            self._amended(self._best[True], estimated=True)
+        return true, False
+
+    def _amended(self, candidate: _Candidate, *, estimated: bool) -> Iterate:
+        """A logged iterate with its precise error, which replaces the one in its row."""
+        iterate = self._precise(candidate.iterate, estimated=estimated)
+        row = self.history[candidate.iteration]
+        self.history[row.iteration] = row._replace(relative_error=iterate.error, estimated=False)
+        return iterate
+
+    def _precise(self, iterate: Iterate, *, estimated: bool) -> Iterate:
+        """The iterate with an error that is good to 0.1%."""
+        if iterate.error < 5 * self._matrix.cancellation:
+            return iterate._replace(error=self._matrix.measured_error(iterate.W, iterate.Ht))
+        return iterate._replace(error=self._matrix.error(iterate.W, iterate.Ht)) if estimated else iterate
+
+    def _objective(self, iterate: Iterate) -> float:
+        """(‖M − WH‖² + 2·l1·Σ‖wⱼ‖₁‖hⱼ‖)/‖M‖²."""
+        penalty = self._l1 and 2 * self._l1 * float(iterate.W.sum(axis=0) @ column_norms(iterate.Ht)) / self._matrix.energy
+        return iterate.error * iterate.error + penalty

@@ -1,0 +1,79 @@
+"""When to stop. The rules read the objective in dB, so M's scale and the start do not matter."""
+
+import math
+from dataclasses import dataclass
+
+from nmfimg import defaults
+from nmfimg.core.result import HistoryRow, StopReason
+
+# The error does not fall monotonically, so progress is its spread over this many iterates.
+WINDOW = 9
+# After the sketch, the solver takes at least this many steps on M itself.
+FINISHING_STEPS = 3
+# Rounding can keep a close fit swinging by more than `tol` for ever, without getting better.
+_PATIENCE = 100
+_STUCK_WINDOW = 6
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_iter: int
+    tol: float
+    max_time: float | None
+    target_error: float | None
+
+
+class Progress:
+    def __init__(self, limits: Limits, exact_error: float) -> None:
+        self._limits = limits
+        self._exact_error = exact_error
+        self._levels: list[float] = []
+        self._steps_on_matrix = 0
+        self._last_gain = self._last_stuck = 0
+
+    def observe(self, objective: float, *, stepped_on_matrix: bool) -> None:
+        self._levels.append(10 * math.log10(objective + 1e-300))
+        self._steps_on_matrix += stepped_on_matrix
+        if self._levels[-1] < self._levels[self._last_gain] - self._limits.tol:
+            self._last_gain = len(self._levels) - 1
+
+    def stop_reason(self, row: HistoryRow) -> StopReason | None:
+        limits = self._limits
+        if limits.target_error is not None:
+            if row.relative_error <= limits.target_error:
+                return StopReason.TARGET
+        elif limits.tol and row.relative_error <= self._exact_error:
+            return StopReason.EXACT
+        elif limits.tol and self._has_converged():
+            return StopReason.CONVERGED
+        if row.iteration >= limits.max_iter:
+            return StopReason.MAX_ITER
+        if limits.max_time is not None and row.seconds >= limits.max_time:
+            return StopReason.MAX_TIME
+        return None
+
+    def has_outgrown_sketch(self) -> bool:
+        is_flat = self._spread(WINDOW) < 1.25 * max(self._limits.tol, defaults.TOL)
+        return is_flat or len(self._levels) > self._limits.max_iter - FINISHING_STEPS
+
+    def has_just_stuck(self) -> bool:
+        """Whether the target is still far off, at a rate of progress that will never reach it."""
+        target, count = self._limits.target_error, len(self._levels)
+        if not target or min(self._steps_on_matrix, count - self._last_stuck) < _STUCK_WINDOW:
+            return False
+        if 30 * self._spread(_STUCK_WINDOW - 1) >= self._levels[-1] - 20 * math.log10(target):
+            return False
+        self._last_stuck = count
+        return True
+
+    def _has_converged(self) -> bool:
+        if len(self._levels) < WINDOW or self._steps_on_matrix < FINISHING_STEPS:
+            return False
+        # Leaving the sketch shifts the error, so only later iterates count, at the same rate.
+        count = min(WINDOW, self._steps_on_matrix)
+        is_flat = self._spread(count) < self._limits.tol * (count - 1) / (WINDOW - 1)
+        return is_flat or len(self._levels) - self._last_gain > _PATIENCE
+
+    def _spread(self, count: int) -> float:
+        levels = self._levels[-count:]
+        return max(levels) - min(levels) if len(levels) == count else math.inf
