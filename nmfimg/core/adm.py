@@ -135,7 +135,7 @@ class Adm:
         Ht = self._h.U * (1 / RHO)
         error = M.error(W, Ht, MtW, WtW)
         self._momentum.observe(error)
-        M.impute(W, Ht, cautiously=True)
+        M.impute(W, Ht)
         # An exchange judges by the plain error, so it would undo sparsity.
         if not self._l1 and (exchange := self._exchanger.propose(M, W, Ht, error)):
             self._w.restart(exchange.components, exchange.W)

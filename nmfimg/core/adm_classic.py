@@ -21,8 +21,9 @@ from nmfimg.core.linalg import column_norms, inverse, plus_diagonal
 from nmfimg.core.matrix import Operator
 from nmfimg.core.result import Iterate
 
-# A penalty left unset is this share of the mean diagonal of the Gram matrix that it is added to.
-RHO = 0.2
+# A penalty left unset is ρ times the mean diagonal of the Gram matrix that it is added to. A large
+# ρ calms the early swings and a small one converges faster, so ρ halves every k/6 iterations.
+FIRST_RHO, LAST_RHO = 0.6, 0.1
 
 
 class ClassicAdm:
@@ -39,16 +40,17 @@ class ClassicAdm:
         self.Lambda, self.Pi = np.zeros_like(self.U), np.zeros_like(self.V)
         self.alpha, self.beta, self.gamma, self.l1 = alpha, beta, gamma or GAMMA, l1
         self.X = W
+        self.rho = FIRST_RHO
 
     def step(self, M: Operator) -> Iterate:
         Y, U, V, Lambda, Pi, gamma = self.Y, self.U, self.V, self.Lambda, self.Pi, self.gamma
         M.impute(self.X, Y.T)
 
         YYt = Y @ Y.T
-        alpha = self.alpha or _penalty(YYt)
+        alpha = self.alpha or _penalty(YYt, self.rho)
         X = (M.times(Y.T) + alpha * U - Lambda) @ _shifted_inverse(YYt, alpha)
         XtX = X.T @ X
-        beta = self.beta or _penalty(XtX)
+        beta = self.beta or _penalty(XtX, self.rho)
         Y = _shifted_inverse(XtX, beta) @ (M.transposed_times(X).T + beta * V - Pi)
         # Weighted by the length of H's rows, the L1 term cannot be escaped by rescaling.
         shrinkage = self.l1 * column_norms(V.T) if self.l1 else 0.0
@@ -61,14 +63,16 @@ class ClassicAdm:
         primal_residual = _norm(X - U, Y - V) / size
         factor_change = _norm(U - self.U, V - self.V) / size
         self.X, self.Y, self.U, self.V, self.Lambda, self.Pi = X, Y, U, V, Lambda, Pi
+        if not self.l1:  # A small α would make the threshold l1/α wipe out U.
+            self.rho = max(LAST_RHO, self.rho * 0.5 ** (6 / len(Y)))
         return Iterate(U, V.T, M.error(U, V.T), primal_residual, factor_change)
 
     def shake(self) -> None:
         """The textbook method has no way out of a local minimum."""
 
 
-def _penalty(gram: Array) -> float:
-    return RHO * float(gram.trace()) / len(gram) or 1.0
+def _penalty(gram: Array, rho: float) -> float:
+    return rho * float(gram.trace()) / len(gram) or 1.0
 
 
 def _shifted_inverse(gram: Array, penalty: float) -> Array:

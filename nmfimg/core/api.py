@@ -19,7 +19,8 @@ from nmfimg.core.result import Iterate, Result, StopReason
 from nmfimg.core.solve import Callback, Run, Solver
 from nmfimg.core.stopping import Limits
 
-L1 = 0.05
+# The L1 weight at sparsity 1, in typical entries of W. Much more would empty whole components.
+_STRONGEST_L1 = 0.8
 
 
 def factorize(
@@ -84,8 +85,8 @@ def factorize(
     given = None if isinstance(init, str) else validate.as_factors(init, matrix, exponent, rank)
 
     # The typical entry of W, when H's rows have unit length, sets the scale of the L1 term.
-    l1 = L1 * float(sparsity) ** 2 * math.sqrt(matrix.energy / len(matrix.values) / rank)
-    run = Run(matrix, Limits(max_iter, tol, max_time, target_error), callback, began, l1)
+    l1 = _STRONGEST_L1 * float(sparsity) ** 2 * math.sqrt(matrix.energy / len(matrix.values) / rank)
+    run = Run(matrix, Limits(max_iter, tol, max_time, target_error), callback, began, keep_latest=l1 > 0)
     if exact := _exact_factors(matrix, rank):
         run.record(Iterate(*exact, matrix.measured_error(*exact)))
         reason = StopReason.EXACT

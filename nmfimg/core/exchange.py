@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.core.linalg import column_norms, reciprocal
+from nmfimg.core.linalg import column_norms, inverse, plus_diagonal, reciprocal
 from nmfimg.core.matrix import Operator
 
 _WAIT = 3
 # A photograph's components cover more of its rows than this, and gain nothing from a trade.
 _SPARSE_COVERAGE = 0.1
 # The other components adapt afterwards, so a trade that looks slightly bad is usually good.
-_BOLDEST_MARGIN = 0.75
+_BOLDEST_MARGIN = 0.8
 _SAME_OBJECT = 0.5
 
 
@@ -48,7 +48,7 @@ class Exchanger:
         if self._countdown > 0:
             return None
         if error > self._error_at_last_trade:
-            self._margin = min(1.0, self._margin + 0.125)
+            self._margin *= 1.15  # The last trade did not pay, so ask for more from the next.
         exchange = None
         if self._must_trade:
             exchange = _forced_trade(M, W, Ht, self._forced_trades)
@@ -56,8 +56,7 @@ class Exchanger:
             self._must_trade = False
         elif _coverage(W) < _SPARSE_COVERAGE:
             exchange = _profitable_trades(M, W, Ht, self._margin)
-        if exchange:
-            self._error_at_last_trade = error
+        self._error_at_last_trade = error if exchange else math.inf
         self._countdown = self._wait = _WAIT if exchange else 2 * self._wait
         return exchange
 
@@ -70,22 +69,28 @@ def _coverage(W: Array) -> float:
 
 def _profitable_trades(M: Operator, W: Array, Ht: Array, margin: float) -> Exchange | None:
     new_W, new_Ht, gains = _residual_components(M, W, Ht)
-    overlap = _likeness(new_W, new_Ht)
-    energies, likeness = column_norms(Ht) ** 2, _likeness(W, Ht)
+    present, offered = (W, _unit(Ht)), (_unit(new_W), _unit(new_Ht))
+    # By least squares: a newcomer gains more where it relieves present components, and dropping
+    # one loses only the part that the others cannot take over. Either factor may do the adapting.
+    inverses = np.array([inverse(plus_diagonal(X.T @ X, 1e-3)) for X in present])
+    cosines = np.array([X.T @ new for X, new in zip(present, offered, strict=True)])
+    gains = gains / (1 - 0.9 * (cosines * (inverses @ cosines)).sum(axis=1).max(axis=0))
+    overlap = np.maximum(*(new.T @ new for new in offered))
+    energies = column_norms(Ht) ** 2
     dropped: list[int] = []
     added: list[int] = []
     for candidate in np.argsort(-gains):
         if added and overlap[candidate, added].max() > _SAME_OBJECT:
             continue
-        # Dropping a component loses the part that the one most like it cannot take over.
-        losses = energies * (1 - likeness.max(axis=1) ** 2)
+        losses = energies / inverses.diagonal(axis1=1, axis2=2).max(axis=0, initial=1e-9)
         losses[dropped] = np.inf
         weakest = int(losses.argmin())
         if gains[candidate] <= margin * losses[weakest]:
             break
         dropped.append(weakest)
         added.append(candidate)
-        likeness[:, weakest] = 0
+        for K in inverses:
+            K -= np.outer(K[weakest], K[weakest] / K[weakest, weakest])
     return Exchange(dropped, new_W[:, added], new_Ht[:, added]) if added else None
 
 
@@ -96,15 +101,9 @@ def _forced_trade(M: Operator, W: Array, Ht: Array, turn: int) -> Exchange:
     return Exchange([int(dropped)], new_W[:, added], new_Ht[:, added])
 
 
-def _likeness(W: Array, Ht: Array) -> Array:
-    """For each two components, the larger of their cosines in W and in H."""
-    cosines = []
-    for gram in (W.T @ W, Ht.T @ Ht):
-        scale = reciprocal(np.sqrt(gram.diagonal()))
-        cosines.append(gram * scale * scale[:, None])
-    likeness: Array = np.maximum(*cosines)
-    np.fill_diagonal(likeness, 0)
-    return likeness
+def _unit(X: Array) -> Array:
+    unit: Array = X * reciprocal(column_norms(X))
+    return unit
 
 
 def _residual_components(M: Operator, W: Array, Ht: Array) -> tuple[Array, Array, Array]:
@@ -117,8 +116,7 @@ def _residual_components(M: Operator, W: Array, Ht: Array) -> tuple[Array, Array
     misfit[1:-1] *= (misfit[1:-1] >= misfit[:-2]) & (misfit[1:-1] > misfit[2:])
     rows = np.argsort(-misfit)[: 12 + W.shape[1] // 4]
     V = np.maximum(M.rows(rows).T - Ht @ W[rows].T, 0)
-    U = np.maximum(M.times(V) - W @ (Ht.T @ V), 0)
-    U *= reciprocal(column_norms(U))
+    U = _unit(np.maximum(M.times(V) - W @ (Ht.T @ V), 0))
     V = np.maximum(M.transposed_times(U) - Ht @ (W.T @ U), 0)
     magnitudes = column_norms(V)
     return U * magnitudes, V, magnitudes**2

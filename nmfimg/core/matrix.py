@@ -33,7 +33,7 @@ class Operator(ABC):
         squared = self.energy - 2 * sum_of_products(MtW, Ht) + sum_of_products(WtW, Ht.T @ Ht)
         return math.sqrt(max(squared, 0.0) / self.energy)
 
-    def impute(self, W: Array, Ht: Array, *, cautiously: bool = False) -> None:  # noqa: B027
+    def impute(self, W: Array, Ht: Array) -> None:  # noqa: B027
         """Take the missing entries from WH, if there are any to complete."""
 
 

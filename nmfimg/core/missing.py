@@ -9,7 +9,6 @@ from nmfimg.arrays import Array, row_blocks
 from nmfimg.core.linalg import sum_of_products
 from nmfimg.core.matrix import Matrix
 
-_CAUTION = 0.3
 
 
 class Filled(Matrix):
@@ -36,21 +35,9 @@ class Completed(Filled):
     def __init__(self, values: Array, peak: float, known: Array) -> None:
         """`values` is 0 where it is not known, and is overwritten there."""
         super().__init__(values, peak, known)
-        self._guess = _rank_one_guess(values, known)
-        self._latest_error = self._guess_error = super().measured_error(*self._guess)
-        self.impute(*self._guess)
+        self.impute(*_rank_one_guess(values, known))
 
-    def error(self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None) -> float:
-        self._latest_error = self.measured_error(W, Ht)
-        return self._latest_error
-
-    def impute(self, W: Array, Ht: Array, *, cautiously: bool = False) -> None:
-        if cautiously and self._guess_error:
-            # Against overfitting, lean towards the plain guess as far as the data look like noise.
-            # The pull vanishes as the known entries are fitted, so exact recovery is unharmed.
-            pull = _CAUTION * min(1.0, self._latest_error / self._guess_error) ** 2
-            W = np.hstack([W * (1 - pull), self._guess[0] * pull])
-            Ht = np.hstack([Ht, self._guess[1]])
+    def impute(self, W: Array, Ht: Array) -> None:
         for rows, block in Matrix.residuals(self, W, Ht):
             block *= ~self.known[rows]
             self.values[rows] += block

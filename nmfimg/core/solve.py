@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.core.linalg import column_norms
 from nmfimg.core.matrix import Matrix, Operator
 from nmfimg.core.missing import Filled
 from nmfimg.core.result import HistoryRow, Iterate, StopReason
@@ -28,7 +27,6 @@ class Solver(Protocol):
 
 
 class _Candidate(NamedTuple):
-    objective: float
     iteration: int
     iterate: Iterate
 
@@ -36,9 +34,11 @@ class _Candidate(NamedTuple):
 class Run:
     """One factorization, from its start to its best pair."""
 
-    def __init__(self, matrix: Matrix, limits: Limits, callback: Callback | None, began: float, l1: float) -> None:
+    def __init__(self, matrix: Matrix, limits: Limits, callback: Callback | None, began: float, *, keep_latest: bool) -> None:
+        """`keep_latest` is for penalised runs, where the lowest error is not the best result."""
         self.history: list[HistoryRow] = []
-        self._matrix, self._callback, self._began, self._l1 = matrix, callback, began, l1
+        self._matrix, self._callback, self._began = matrix, callback, began
+        self._keep_latest = keep_latest
         self._target = limits.target_error or 0.0
         self._progress = Progress(limits, exact_error=16 * float(np.finfo(matrix.values.dtype).eps))
         self._sketch: Operator | None = None
@@ -73,12 +73,11 @@ class Run:
         elif iterate.error <= self._target:
             iterate = self._precise(iterate, estimated=False)
 
-        objective = self._objective(iterate)
-        self._progress.observe(objective, stepped_on_matrix=stepped_on_matrix)
-        if iterate.error <= self._target:
+        self._progress.observe(iterate.error, stepped_on_matrix=stepped_on_matrix)
+        if self._keep_latest or iterate.error <= self._target:
             self._best.clear()
-        if estimated not in self._best or objective < self._best[estimated].objective:
-            self._best[estimated] = _Candidate(objective, iteration, iterate)
+        if estimated not in self._best or iterate.error < self._best[estimated].iterate.error:
+            self._best[estimated] = _Candidate(iteration, iterate)
 
         seconds = time.perf_counter() - self._began if seconds is None else seconds
         row = HistoryRow(iteration, seconds, iterate.error, iterate.primal_residual, iterate.factor_change, estimated)
@@ -89,13 +88,13 @@ class Run:
     def best(self) -> Iterate:
         """The best pair seen, with its true error."""
         finalists = []
-        for estimated, candidate in sorted(self._best.items(), key=lambda item: item[1].objective):
+        for estimated, candidate in sorted(self._best.items(), key=lambda item: item[1].iterate.error):
             if candidate.iterate.error <= self._target:
                 return candidate.iterate
             finalists.append(self._amended(candidate, estimated=estimated))
             if not estimated:
                 break
-        return min(finalists, key=self._objective)
+        return min(finalists, key=lambda iterate: iterate.error)
 
     def _checked_against_matrix(self, iterate: Iterate) -> tuple[Iterate, bool]:
         """Swap a sketch's estimate for the truth where it matters, and drop a sketch that errs."""
@@ -127,8 +126,3 @@ class Run:
         if iterate.error < 5 * self._matrix.cancellation:
             return iterate._replace(error=self._matrix.measured_error(iterate.W, iterate.Ht))
         return iterate._replace(error=self._matrix.error(iterate.W, iterate.Ht)) if estimated else iterate
-
-    def _objective(self, iterate: Iterate) -> float:
-        """(‖M − WH‖² + 2·l1·Σ‖wⱼ‖₁‖hⱼ‖)/‖M‖²."""
-        penalty = self._l1 and 2 * self._l1 * float(iterate.W.sum(axis=0) @ column_norms(iterate.Ht)) / self._matrix.energy
-        return iterate.error * iterate.error + penalty

@@ -1,4 +1,4 @@
-"""When to stop. The rules read the objective in dB, so M's scale and the start do not matter."""
+"""When to stop. The rules read the error in dB, so M's scale and the start do not matter."""
 
 import math
 from dataclasses import dataclass
@@ -31,8 +31,8 @@ class Progress:
         self._steps_on_matrix = 0
         self._last_gain = self._last_stuck = 0
 
-    def observe(self, objective: float, *, stepped_on_matrix: bool) -> None:
-        self._levels.append(10 * math.log10(objective + 1e-300))
+    def observe(self, error: float, *, stepped_on_matrix: bool) -> None:
+        self._levels.append(20 * math.log10(error + 1e-300))
         self._steps_on_matrix += stepped_on_matrix
         if self._levels[-1] < self._levels[self._last_gain] - self._limits.tol:
             self._last_gain = len(self._levels) - 1
