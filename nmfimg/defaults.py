@@ -18,3 +18,17 @@ TOL = 0.05
 GAMMA = 1.618
 MAX_PIXELS = 500_000_000
 MAX_STACK_PIXELS = 2_000_000_000
+OUTPUT_FORMATS = {
+    ".png": "PNG",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".webp": "WEBP",
+    ".bmp": "BMP",
+}
+# What counts as an image inside a folder. A file that is named directly may be called anything.
+INPUT_SUFFIXES = {
+    *OUTPUT_FORMATS,
+    *[".jpe", ".jfif", ".mpo", ".apng", ".gif", ".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm"],
+}

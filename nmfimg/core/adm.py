@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmfimg.core.exchange import Exchanger
 from nmfimg.arrays import Array
+from nmfimg.core.exchange import Exchanger
 from nmfimg.core.linalg import column_norms, inverse, plus_diagonal, reciprocal
 from nmfimg.core.matrix import Operator
 from nmfimg.core.result import Iterate
@@ -42,7 +42,9 @@ class _Block:
     """One factor's T, its positive part U (both scaled by ρ), and their last steps."""
 
     def __init__(self, start: Array) -> None:
-        self.T, self.U, self.T_step, self.U_step, self._zeros, *self._spare = np.zeros((8, *start.shape), start.dtype)
+        self.T, self.U, self.T_step, self.U_step, self._zeros, *self._spare = np.zeros(
+            (8, *start.shape), start.dtype
+        )
         self.restart(slice(None), start)
 
     def restart(self, components: slice | list[int], values: Array) -> None:

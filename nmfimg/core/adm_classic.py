@@ -15,11 +15,11 @@ import math
 
 import numpy as np
 
-from nmfimg.defaults import GAMMA
 from nmfimg.arrays import Array
 from nmfimg.core.linalg import column_norms, inverse, plus_diagonal
 from nmfimg.core.matrix import Operator
 from nmfimg.core.result import Iterate
+from nmfimg.defaults import GAMMA
 
 # A penalty left unset is ρ times the mean diagonal of the Gram matrix that it is added to. A large
 # ρ calms the early swings and a small one converges faster, so ρ halves every k/6 iterations.

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg import defaults
+from nmfimg.arrays import Array
 from nmfimg.core import validate
 from nmfimg.core.adm import Adm
 from nmfimg.core.adm_classic import ClassicAdm
 from nmfimg.core.init import Pair, start
-from nmfimg.arrays import Array
 from nmfimg.core.linalg import column_norms, reciprocal
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.problem import Problem
@@ -80,13 +80,17 @@ def factorize(
         raise ValueError("alpha, beta and gamma belong to solver='adm-classic'")
     if isinstance(init, str) and init not in defaults.STARTS:
         raise ValueError(f"init must be one of {', '.join(defaults.STARTS)}, not {init!r}")
-    matrix, exponent = validate.as_matrix(M, mask, fill=validate.Fill.GIVEN if keep_fill else validate.Fill.COMPLETE)
+    matrix, exponent = validate.as_matrix(
+        M, mask, fill=validate.Fill.GIVEN if keep_fill else validate.Fill.COMPLETE
+    )
     validate.check_rank(rank, matrix.values.shape)
     given = None if isinstance(init, str) else validate.as_factors(init, matrix, exponent, rank)
 
     # The typical entry of W, when H's rows have unit length, sets the scale of the L1 term.
     l1 = _STRONGEST_L1 * float(sparsity) ** 2 * math.sqrt(matrix.energy / len(matrix.values) / rank)
-    run = Run(matrix, Limits(max_iter, tol, max_time, target_error), callback, began, keep_latest=l1 > 0)
+    run = Run(
+        matrix, Limits(max_iter, tol, max_time, target_error), callback, began, keep_latest=l1 > 0
+    )
     if exact := _exact_factors(matrix, rank):
         run.record(Iterate(*exact, matrix.measured_error(*exact)))
         reason = StopReason.EXACT
@@ -94,7 +98,11 @@ def factorize(
         problem = Problem(matrix, int(rank), seed, may_sketch=solver == "adm")
         W, Ht = given or start(str(init), problem)
         alpha, beta = (penalty and float(penalty) * matrix.peak for penalty in (alpha, beta))
-        stepper: Solver = Adm(W, Ht, l1) if solver == "adm" else ClassicAdm(W, Ht, l1, alpha, beta, gamma and float(gamma))
+        stepper: Solver = (
+            Adm(W, Ht, l1)
+            if solver == "adm"
+            else ClassicAdm(W, Ht, l1, alpha, beta, gamma and float(gamma))
+        )
         # Overflow, from constants that diverge, is noticed by the driver and ends the run.
         with np.errstate(all="ignore"):
             reason = run.solve(stepper, W, Ht, problem.stand_in)
@@ -118,7 +126,10 @@ def _exact_factors(matrix: Matrix, rank: int) -> Pair | None:
     rows = np.flatnonzero(matrix.row_energies)
     if len(rows) <= rank:
         return _line_factors(M, rows, rank)
-    if np.count_nonzero(M[matrix.row_energies.argmax()]) <= rank and len(columns := np.flatnonzero(M.any(axis=0))) <= rank:
+    if (
+        np.count_nonzero(M[matrix.row_energies.argmax()]) <= rank
+        and len(columns := np.flatnonzero(M.any(axis=0))) <= rank
+    ):
         Ht, W = _line_factors(M.T, columns, rank)
         return W, Ht
     return None

@@ -23,13 +23,17 @@ def kkt_residual(M: ArrayLike, W: ArrayLike, H: ArrayLike, mask: ArrayLike | Non
         return 0.0
     left, right = validate.as_factors((W, H), matrix, exponent)
     lengths = np.sqrt(column_norms(left) * column_norms(right) / matrix.peak)
-    left, right = (factor * (lengths * reciprocal(column_norms(factor))) for factor in (left, right))
+    left, right = (
+        factor * (lengths * reciprocal(column_norms(factor))) for factor in (left, right)
+    )
     products = matrix.times(right) / matrix.peak, matrix.transposed_times(left) / matrix.peak
     if isinstance(matrix, Filled):
         gradients = _masked_gradients(matrix, left, right)
     else:
         gradients = left @ (right.T @ right) - products[0], right @ (left.T @ left) - products[1]
-    violation = math.hypot(*(np.linalg.norm(np.minimum(*pair)) for pair in zip((left, right), gradients, strict=True)))
+    violation = math.hypot(
+        *(np.linalg.norm(np.minimum(*pair)) for pair in zip((left, right), gradients, strict=True))
+    )
     return violation / (math.hypot(*map(np.linalg.norm, products)) or 1.0)
 
 
@@ -39,7 +43,9 @@ def svd_errors(M: ArrayLike, highest_rank: int) -> Array:
     low_rank = sketch(matrix, highest_rank + OVERSAMPLING, np.random.default_rng(0))
     longer = max(low_rank.B, low_rank.A, key=len)
     captured = np.cumsum([0.0, *np.linalg.eigvalsh(gram64(longer))[::-1][:highest_rank]])
-    errors: Array = np.sqrt(np.maximum(1 - captured / (matrix.energy or 1.0), 0)) * bool(matrix.energy)
+    errors: Array = np.sqrt(np.maximum(1 - captured / (matrix.energy or 1.0), 0)) * bool(
+        matrix.energy
+    )
     return errors
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nmfimg.core.adm import Adm
 from nmfimg.arrays import Array
+from nmfimg.core.adm import Adm
 from nmfimg.core.linalg import column_norms, reciprocal, sum_of_products
 from nmfimg.core.problem import Problem
 from nmfimg.core.svd import Sketch
@@ -45,7 +45,9 @@ def nnsvd_lrc(problem: Problem) -> Pair:
     scaled = U * s
     low_rank = Sketch(scaled, V, sum_of_products(scaled, scaled), np.vecdot(scaled, scaled))
     W, Ht = (_both_halves(vectors * np.sqrt(s), problem.rank) for vectors in (U, V))
-    best_scalar = sum_of_products(low_rank.transposed_times(W), Ht) / sum_of_products(W.T @ W, Ht.T @ Ht)
+    best_scalar = sum_of_products(low_rank.transposed_times(W), Ht) / sum_of_products(
+        W.T @ W, Ht.T @ Ht
+    )
     W, Ht = W * math.sqrt(best_scalar), Ht * math.sqrt(best_scalar)
 
     solver = Adm(W, Ht)

@@ -26,7 +26,9 @@ class Operator(ABC):
     def transposed_times(self, W: Array) -> Array:
         """MᵀW, n×k."""
 
-    def error(self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None) -> float:
+    def error(
+        self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None
+    ) -> float:
         """‖M − WH‖/‖M‖, expanded so that a solver that has MᵀW and WᵀW needs no pass over M."""
         MtW = self.transposed_times(W) if MtW is None else MtW
         WtW = W.T @ W if WtW is None else WtW
@@ -44,7 +46,9 @@ class Matrix(Operator):
         self.values = values
         self.peak = peak
         self.row_energies = (
-            np.vecdot(values, values) if values.flags.c_contiguous else np.einsum("ij,ij->i", values, values)
+            np.vecdot(values, values)
+            if values.flags.c_contiguous
+            else np.einsum("ij,ij->i", values, values)
         )
         self.energy = float(self.row_energies.sum(dtype=np.float64))
         # The expanded error subtracts numbers near ‖M‖², so below this it is mostly rounding.
@@ -62,7 +66,9 @@ class Matrix(Operator):
         product: Array = self.values.T @ W
         return product
 
-    def error(self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None) -> float:
+    def error(
+        self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None
+    ) -> float:
         error = super().error(W, Ht, MtW, WtW)
         return self.measured_error(W, Ht) if error < self.cancellation else error
 

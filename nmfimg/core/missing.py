@@ -10,7 +10,6 @@ from nmfimg.core.linalg import sum_of_products
 from nmfimg.core.matrix import Matrix
 
 
-
 class Filled(Matrix):
     """The caller has estimated the missing entries. They are fitted, but not scored."""
 
@@ -20,7 +19,9 @@ class Filled(Matrix):
         blocks = (values[rows] * known[rows] for rows in row_blocks(values.shape))
         self.energy = sum(sum_of_products(block, block) for block in blocks)
 
-    def error(self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None) -> float:
+    def error(
+        self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None
+    ) -> float:
         return self.measured_error(W, Ht)
 
     def residuals(self, W: Array, Ht: Array) -> Iterator[tuple[slice, Array]]:
@@ -48,7 +49,9 @@ def _rank_one_guess(values: Array, known: Array) -> tuple[Array, Array]:
     mean = float(values.sum(dtype=np.float64)) / np.count_nonzero(known)
     scale = math.sqrt(mean) or 1.0
     W, Ht = (
-        ((values.sum(axis, dtype=np.float64) + mean) / (known.sum(axis) + 1) / scale)[:, None].astype(values.dtype)
+        ((values.sum(axis, dtype=np.float64) + mean) / (known.sum(axis) + 1) / scale)[
+            :, None
+        ].astype(values.dtype)
         for axis in (1, 0)
     )
     return W, Ht

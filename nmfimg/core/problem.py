@@ -10,7 +10,6 @@ from nmfimg.core.missing import Completed
 from nmfimg.core.svd import OVERSAMPLING, Sketch, sketch
 
 
-
 class Problem:
     def __init__(self, matrix: Matrix, rank: int, seed: int, *, may_sketch: bool) -> None:
         self.matrix = matrix
@@ -24,7 +23,11 @@ class Problem:
 
     def triplets(self, count: int) -> tuple[Array, Array, Array]:
         """U, s and V of the leading singular triplets."""
-        source = self._sketch if self._wants_sketch else sketch(self.matrix, count + OVERSAMPLING, self.rng)
+        source = (
+            self._sketch
+            if self._wants_sketch
+            else sketch(self.matrix, count + OVERSAMPLING, self.rng)
+        )
         return source.triplets(count)
 
     def stand_in(self) -> Sketch | None:

@@ -34,7 +34,15 @@ class _Candidate(NamedTuple):
 class Run:
     """One factorization, from its start to its best pair."""
 
-    def __init__(self, matrix: Matrix, limits: Limits, callback: Callback | None, began: float, *, keep_latest: bool) -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        limits: Limits,
+        callback: Callback | None,
+        began: float,
+        *,
+        keep_latest: bool,
+    ) -> None:
         """`keep_latest` is for penalised runs, where the lowest error is not the best result."""
         self.history: list[HistoryRow] = []
         self._matrix, self._callback, self._began = matrix, callback, began
@@ -45,10 +53,14 @@ class Run:
         # Estimated and true errors cannot be compared closely, so each kind has its own best.
         self._best: dict[bool, _Candidate] = {}
 
-    def solve(self, solver: Solver, W: Array, Ht: Array, make_sketch: Callable[[], Operator | None]) -> StopReason:
+    def solve(
+        self, solver: Solver, W: Array, Ht: Array, make_sketch: Callable[[], Operator | None]
+    ) -> StopReason:
         start_seconds = time.perf_counter() - self._began
         self._sketch = make_sketch()
-        reason = self.record(Iterate(W, Ht, (self._sketch or self._matrix).error(W, Ht)), start_seconds)
+        reason = self.record(
+            Iterate(W, Ht, (self._sketch or self._matrix).error(W, Ht)), start_seconds
+        )
         while reason is None:
             if self._sketch and self._progress.has_outgrown_sketch():
                 self._sketch = None
@@ -80,7 +92,14 @@ class Run:
             self._best[estimated] = _Candidate(iteration, iterate)
 
         seconds = time.perf_counter() - self._began if seconds is None else seconds
-        row = HistoryRow(iteration, seconds, iterate.error, iterate.primal_residual, iterate.factor_change, estimated)
+        row = HistoryRow(
+            iteration,
+            seconds,
+            iterate.error,
+            iterate.primal_residual,
+            iterate.factor_change,
+            estimated,
+        )
         self.history.append(row)
         is_called_off = self._callback is not None and self._callback(row) is True
         return self._progress.stop_reason(row) or (StopReason.CALLBACK if is_called_off else None)
@@ -88,7 +107,9 @@ class Run:
     def best(self) -> Iterate:
         """The best pair seen, with its true error."""
         finalists = []
-        for estimated, candidate in sorted(self._best.items(), key=lambda item: item[1].iterate.error):
+        for estimated, candidate in sorted(
+            self._best.items(), key=lambda item: item[1].iterate.error
+        ):
             if candidate.iterate.error <= self._target:
                 return candidate.iterate
             finalists.append(self._amended(candidate, estimated=estimated))
@@ -125,4 +146,8 @@ class Run:
         """The iterate with an error that is good to 0.1%."""
         if iterate.error < 5 * self._matrix.cancellation:
             return iterate._replace(error=self._matrix.measured_error(iterate.W, iterate.Ht))
-        return iterate._replace(error=self._matrix.error(iterate.W, iterate.Ht)) if estimated else iterate
+        return (
+            iterate._replace(error=self._matrix.error(iterate.W, iterate.Ht))
+            if estimated
+            else iterate
+        )

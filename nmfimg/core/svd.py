@@ -61,7 +61,9 @@ def sketch(matrix: Matrix, width: int, rng: np.random.Generator, power_steps: in
     M = matrix.values.T if is_tall else matrix.values
     is_exact = len(M) <= max(_ALWAYS_EXACT_UP_TO, 1.3 * width)
     if is_exact:
-        basis = np.linalg.eigh(gram64(M.T)).eigenvectors[:, ::-1][:, :width].astype(M.dtype, order="C")
+        basis = (
+            np.linalg.eigh(gram64(M.T)).eigenvectors[:, ::-1][:, :width].astype(M.dtype, order="C")
+        )
     else:
         probes = rng.random((M.shape[1], width), dtype=M.dtype)
         probes -= 0.5
@@ -78,6 +80,8 @@ def _orthonormal(Y: Array) -> Array:
     """Cholesky QR. The shift lets columns that add nothing fade to zero instead of failing."""
     precise = Y.astype(np.float64, copy=False)
     gram = precise.T @ precise
-    shifted = plus_diagonal(gram, 1e-14 * len(gram) * gram.diagonal() + 1e-30 * gram.trace() + 1e-300)
+    shifted = plus_diagonal(
+        gram, 1e-14 * len(gram) * gram.diagonal() + 1e-30 * gram.trace() + 1e-300
+    )
     basis: Array = (precise @ whitener(shifted)).astype(Y.dtype, copy=False)
     return basis

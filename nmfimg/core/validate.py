@@ -23,7 +23,9 @@ class Fill(Enum):
     ZEROS = auto()
 
 
-def as_matrix(M: ArrayLike, mask: ArrayLike | None = None, *, fill: Fill = Fill.COMPLETE) -> tuple[Matrix, int]:
+def as_matrix(
+    M: ArrayLike, mask: ArrayLike | None = None, *, fill: Fill = Fill.COMPLETE
+) -> tuple[Matrix, int]:
     """The matrix to solve, and the power of two that takes it back to M's own units."""
     values = _real_2d(M, "M")
     known = None if mask is None else _known(mask, values.shape)
@@ -43,9 +45,15 @@ def as_matrix(M: ArrayLike, mask: ArrayLike | None = None, *, fill: Fill = Fill.
             peak = values.max()
     lowest = 0 if values.dtype.kind in "ub" else values.min()
     if not (np.isfinite(peak) and np.isfinite(lowest)):
-        raise ValueError("M has infinite entries" if not np.isnan(peak) else "keep_fill needs numbers, not NaN, in M")
+        raise ValueError(
+            "M has infinite entries"
+            if not np.isnan(peak)
+            else "keep_fill needs numbers, not NaN, in M"
+        )
     if lowest < 0:
-        raise ValueError(f"M has negative entries (the lowest is {lowest:g}); subtract its minimum first")
+        raise ValueError(
+            f"M has negative entries (the lowest is {lowest:g}); subtract its minimum first"
+        )
 
     exponent = 0
     if peak and not _SAFE_PEAKS[0] <= peak <= _SAFE_PEAKS[1]:
@@ -60,7 +68,9 @@ def as_matrix(M: ArrayLike, mask: ArrayLike | None = None, *, fill: Fill = Fill.
     return (Completed if fill is Fill.COMPLETE else Filled)(values, float(peak), known), exponent
 
 
-def as_factors(pair: tuple[ArrayLike, ArrayLike], matrix: Matrix, exponent: int, rank: int | None = None) -> tuple[Array, Array]:
+def as_factors(
+    pair: tuple[ArrayLike, ArrayLike], matrix: Matrix, exponent: int, rank: int | None = None
+) -> tuple[Array, Array]:
     """A caller's (W, H) as (W, Hᵀ), in the type and units of `matrix`."""
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError("init must be the name of a start, or a pair (W0, H0)")
@@ -68,19 +78,25 @@ def as_factors(pair: tuple[ArrayLike, ArrayLike], matrix: Matrix, exponent: int,
     m, n = matrix.values.shape
     k = rank or W.shape[1]
     if (W.shape, H.shape) != ((m, k), (k, n)):
-        raise ValueError(f"W and H must have shapes {(m, k)} and {(k, n)}, not {W.shape} and {H.shape}")
+        raise ValueError(
+            f"W and H must have shapes {(m, k)} and {(k, n)}, not {W.shape} and {H.shape}"
+        )
     if not all(np.isfinite(factor).all() and factor.min() >= 0 for factor in (W, H)):
         raise ValueError("W and H must be finite and nonnegative")
     # Only scaled data need the magnitude shared out afresh between the two.
     shift = int(np.frexp(W.max())[1]) if exponent else 0
     W, H = np.ldexp(W.astype(np.float64), -shift), np.ldexp(H.astype(np.float64), shift - exponent)
-    return np.ascontiguousarray(W, matrix.values.dtype), np.ascontiguousarray(H.T, matrix.values.dtype)
+    return np.ascontiguousarray(W, matrix.values.dtype), np.ascontiguousarray(
+        H.T, matrix.values.dtype
+    )
 
 
 def check_rank(rank: int, shape: tuple[int, ...]) -> None:
     check_count("rank", rank, lowest=1)
     if rank > min(shape):
-        raise ValueError(f"rank {rank} is larger than the shorter side of a {shape[0]}×{shape[1]} matrix")
+        raise ValueError(
+            f"rank {rank} is larger than the shorter side of a {shape[0]}×{shape[1]} matrix"
+        )
 
 
 def check_count(name: str, value: int, lowest: int = 0) -> None:
@@ -88,11 +104,20 @@ def check_count(name: str, value: int, lowest: int = 0) -> None:
         raise ValueError(f"{name} must be a whole number of at least {lowest}, not {value!r}")
 
 
-def check_number(name: str, value: float | None, *, positive: bool = False, highest: float = math.inf) -> None:
+def check_number(
+    name: str, value: float | None, *, positive: bool = False, highest: float = math.inf
+) -> None:
     if value is None:
         return
-    if not isinstance(value, Real) or not 0 <= float(value) <= highest or math.isinf(value) or (positive and not value):
-        bounds = ("above 0" if positive else "at least 0") + (f" and at most {highest:g}" if highest < math.inf else "")
+    if (
+        not isinstance(value, Real)
+        or not 0 <= float(value) <= highest
+        or math.isinf(value)
+        or (positive and not value)
+    ):
+        bounds = ("above 0" if positive else "at least 0") + (
+            f" and at most {highest:g}" if highest < math.inf else ""
+        )
         raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
 
 

@@ -1,0 +1,62 @@
+"""The command line. It imports NumPy and the jobs only once a command runs."""
+
+import os
+import sys
+
+import click
+
+from nmfimg import __version__
+from nmfimg.cli import console
+from nmfimg.cli.compare import compare
+from nmfimg.cli.factor import factor
+from nmfimg.cli.parts import parts
+from nmfimg.cli.reconstruct import reconstruct
+
+EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        # Click itself would answer both of these with exit code 1, which means a failed input.
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            console.error("interrupted")
+            ctx.exit(EXIT_INTERRUPTED)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(EXIT_BROKEN_PIPE)
+
+
+@click.group(
+    cls=_Group,
+    commands=[factor, compare, parts, reconstruct],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="nmfimg")
+def cli() -> None:
+    """Fast nonnegative matrix factorization of images: M ≈ WH with W, H ≥ 0.
+
+    \b
+    nmfimg factor photo.jpg --rank 64
+    nmfimg compare photo.jpg --rank 64
+    """
+
+
+def main() -> None:
+    console.tolerate_any_text()
+    # Idle OpenBLAS threads spin for 25 ms by default, which starves parallel runs of nmfimg.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    try:
+        status = cli.main(prog_name="nmfimg", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.UsageError as error:
+        console.error(error.format_message())
+        click.echo(f"See `{error.ctx.command_path if error.ctx else 'nmfimg'} --help`.", err=True)
+        status = error.exit_code
+    except click.Abort:
+        status = EXIT_INTERRUPTED
+    sys.exit(status)

@@ -1,0 +1,145 @@
+"""`nmfimg compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nmfimg import defaults
+from nmfimg.cli import console, options, types
+
+if TYPE_CHECKING:
+    from nmfimg.report.comparison import Study
+
+_COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")
+
+
+@click.command(short_help="Compare starts, solvers and ranks on one image.")
+@click.argument("image", type=types.PATH)
+@click.option(
+    "-r",
+    "--rank",
+    "ranks",
+    type=types.ListOf(types.RANK),
+    metavar="K|P%,...",
+    help=options.RANK_HELP,
+)
+@click.option(
+    "--init",
+    "inits",
+    type=types.ListOf(types.INIT),
+    metavar="NAME,...",
+    help=f"Starts, from {', '.join(defaults.STARTS)}. [default: all; {defaults.INIT} if ranks or solvers are compared]",
+)
+@click.option(
+    "--solver",
+    "solvers",
+    type=types.ListOf(types.SOLVER),
+    default=defaults.SOLVER,
+    show_default=True,
+    metavar="NAME,...",
+    help=f"Solvers, from {', '.join(defaults.SOLVERS)}.",
+)
+@click.option(
+    "--seeds",
+    type=click.IntRange(min=1),
+    default=3,
+    show_default=True,
+    metavar="N",
+    help="Runs of each random start.",
+)
+@options.tuning
+@options.color
+@options.reading
+@options.max_pixels(defaults.MAX_PIXELS)
+@options.out_dir("Also write tables, logs, curves and a sheet of the pictures here.")
+@options.force
+@options.as_json
+@options.quiet
+def compare(
+    image: Path,
+    ranks: list[int | str] | None,
+    inits: list[str] | None,
+    solvers: list[str],
+    seeds: int,
+    out_dir: Path | None,
+    force: bool,
+    as_json: bool,
+    quiet: bool,
+    **values: Any,
+) -> None:
+    """Factor IMAGE with each start, solver and rank, and print a table, curves and a verdict.
+
+    Lists are separated by commas and make a grid. Nothing is written without --out-dir.
+    """
+    options.check_settings(values, solvers)
+    is_study = len(ranks or []) > 1 or len(solvers) > 1
+    inits = inits or ([defaults.INIT] if is_study else list(defaults.STARTS))
+    with console.failing_with_one_line(image, as_json=as_json):
+        with console.progress(quiet=quiet) as watch:
+            from nmfimg.jobs.compare import CompareJob, run
+            from nmfimg.jobs.settings import Settings
+
+            comparison = run(
+                CompareJob(
+                    image,
+                    Settings(**values),
+                    ranks or [None],
+                    solvers,
+                    inits,
+                    seeds,
+                    out_dir,
+                    force,
+                ),
+                watch,
+            )
+        if as_json:
+            for record in comparison.records:
+                console.emit(record)
+            return
+        first = comparison.records[0]
+        console.say(f"{image}: {first['width']}×{first['height']}")
+        for conversion in first["conversions"]:
+            console.say(f"note: {conversion}")
+        _print_studies(comparison.studies)
+        if not quiet:
+            console.list_written(comparison.written)
+
+
+def _print_studies(studies: "list[Study]") -> None:
+    import shutil
+    import textwrap
+
+    from nmfimg.report.chart import chart
+    from nmfimg.report.comparison import is_rank_study, rank_verdict, studies_text
+
+    def paint(mark: str, index: int) -> str:
+        return (
+            click.style(mark, fg=_COLOURS[index % len(_COLOURS)]) if console.has_colour() else mark
+        )
+
+    if is_rank_study(studies):
+        panels = [
+            (
+                {f"rank {study.rank}": study.trials[0].log for study in studies},
+                rank_verdict(studies),
+            )
+        ]
+    else:
+        panels = [
+            (
+                {label: trials[0].log for label, trials, _ in study.contenders},
+                (f"At rank {study.rank}, " if len(studies) > 1 else "") + study.verdict(),
+            )
+            for study in studies
+        ]
+    width = min(max(shutil.get_terminal_size().columns, 40), 100)
+    lines = ["", *studies_text(studies)]
+    for curves, verdict in panels:
+        lines += [
+            "",
+            *chart(curves, width, paint),
+            "",
+            *textwrap.wrap(verdict, width, break_on_hyphens=False),
+        ]
+    click.echo("\n".join(lines))

@@ -1,0 +1,91 @@
+"""Click parameter types."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nmfimg import defaults
+
+
+class Number(click.FloatRange):
+    """Click's own range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+class _Rank(click.ParamType):
+    name = "rank"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> int | str:
+        text = str(value).strip()
+        if re.fullmatch("[0-9]{1,12}", text) and int(text) > 0:
+            return int(text)
+        if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and 0 < float(text[:-1]) <= 100:
+            return f"{float(text[:-1]):.8f}".rstrip("0").rstrip(".") + "%"
+        self.fail(
+            f"{value!r} is neither a whole number from 1, nor a share up to 100%.", param, ctx
+        )
+
+
+class _Size(click.ParamType):
+    name = "size"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[int, int]:
+        if match := re.fullmatch("([1-9][0-9]{0,8})[xX×]([1-9][0-9]{0,8})", value):
+            return int(match[1]), int(match[2])
+        self.fail(f"{value!r} is not a width and a height, such as 64x48.", param, ctx)
+
+
+class ListOf(click.ParamType):
+    name = "list"
+
+    def __init__(self, item: click.ParamType) -> None:
+        self._item = item
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> list[Any]:
+        return list(
+            dict.fromkeys(self._item.convert(part.strip(), param, ctx) for part in value.split(","))
+        )
+
+
+class _OutputImage(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = Path(value)
+        if value != "-" and path.suffix.lower() not in defaults.OUTPUT_FORMATS:
+            self.fail(
+                f"{value!r} must end in one of {' '.join(defaults.OUTPUT_FORMATS)}; for a folder, use --out-dir.",
+                param,
+                ctx,
+            )
+        return path
+
+
+class _AnyPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        # An unset shell variable must not come to mean the whole current folder.
+        if value == "":
+            self.fail("the path is empty.", param, ctx)
+        # `Path` would shorten ./- to -, which means standard input.
+        return Path(value).absolute() if value != "-" and Path(value) == Path("-") else Path(value)
+
+
+RANK = _Rank()
+SIZE = _Size()
+PATH = _AnyPath()
+OUTPUT_IMAGE = _OutputImage()
+POSITIVE = Number(0, min_open=True)
+INIT = click.Choice(list(defaults.STARTS))
+SOLVER = click.Choice(defaults.SOLVERS)

@@ -1,0 +1,194 @@
+"""TIFF, through tifffile: pages, ImageJ and OME stacks, and every sample type."""
+
+import logging
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
+
+from nmfimg.arrays import Array
+from nmfimg.errors import InputError
+from nmfimg.imaging import samples as convert
+from nmfimg.imaging.formats import Decoded, Reader
+from nmfimg.imaging.picture import Resolution, Style
+
+_GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+_LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB)
+_ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_UNITS = {
+    RESUNIT.INCH: "inch",
+    RESUNIT.CENTIMETER: "cm",
+    RESUNIT.MILLIMETER: "mm",
+    RESUNIT.MICROMETER: "um",
+}
+_NOT_FRAMES = ("thumbnail", "label", "macro", "overview")
+
+
+class _Frame(NamedTuple):
+    series: Any
+    pages: list[int]
+    """For each channel, its place in the series."""
+
+
+class TiffReader(Reader):
+    def __init__(self, file: BinaryIO, format_name: str, max_pixels: int) -> None:
+        with _refusing_damage():
+            # An OME file may name other files; only this one is the input.
+            self._tiff = tifffile.TiffFile(file, name="input", _multifile=False)
+            self._frames = list(_frames(self._tiff))
+        if not self._frames or self._tiff.is_dng:
+            raise InputError(
+                "holds only a preview or camera raw data; export it as TIFF or JPEG first"
+            )
+        self.frames = len(self._frames)
+        self.channels = len(self._frames[0].pages) * _channels_in(self._frames[0].series.keyframe)
+
+    def pixel_count(self, frame: int) -> int:
+        page = self._frames[frame].series.keyframe
+        planes = page.imagedepth * math.ceil(page.samplesperpixel / 4)
+        return int(
+            max(page.imagewidth * page.imagelength * planes, page.tilewidth * page.tilelength)
+        )
+
+    def decode(self, frame: int, channel: int, *, gray_will_do: bool) -> Decoded:
+        series, pages = self._frames[frame]
+        layout = series.keyframe
+        if layout.imagedepth > 1:
+            raise InputError("is a tiled volume; save it as a stack of pages")
+        page, sample = divmod(channel, _channels_in(layout))
+        with _refusing_damage():
+            stored = self._read_page(series, pages[page]).reshape(layout.shaped)
+        samples = np.moveaxis(stored[:, 0, :, :, 0], 0, -1) if len(stored) > 1 else stored[0, 0]
+        if _channels_in(layout) > 1:
+            samples = samples[..., sample : sample + 1]
+        conversions: list[str] = []
+        profile = (
+            layout.iccprofile
+            if layout.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE)
+            else None
+        )
+        return Decoded(
+            _as_gray_or_rgb(samples, layout, conversions),
+            Style(self._resolution(layout), profile, is_tiff=True),
+            orientation=int(layout.tags.valueof("Orientation", 1)),
+            is_premultiplied=EXTRASAMPLE.ASSOCALPHA in layout.extrasamples[:1],
+            conversions=conversions,
+        )
+
+    def _read_page(self, series: Any, index: int) -> Array:
+        layout, handle = series.keyframe, self._tiff.filehandle
+        if series.is_truncated:  # A large ImageJ stack describes its first page only.
+            handle.seek(series.dataoffset + index * layout.nbytes)
+            return handle.read_array(self._tiff.byteorder + layout.dtype.char, layout.size)
+        page = series[index]
+        if page is None:
+            raise InputError("this frame is stored in another file")
+        if any(
+            offset + count > handle.size
+            for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True)
+        ):
+            raise InputError("is cut short: its pixels run past the end of the file")
+        return np.asarray(page.asarray())
+
+    def _resolution(self, page: Any) -> Resolution | None:
+        unit = (self._tiff.imagej_metadata or {}).get("unit") or _UNITS.get(page.resolutionunit)
+        if not unit or "XResolution" not in page.tags or "YResolution" not in page.tags:
+            return None
+        (x, x_per), (y, y_per) = page.tags["XResolution"].value, page.tags["YResolution"].value
+        return Resolution(x / x_per, y / y_per, str(unit)) if x and y and x_per and y_per else None
+
+
+def _frames(tiff: tifffile.TiffFile) -> Iterator[_Frame]:
+    all_series: list[Any] = list(tiff.series)
+    if all_series and all_series[0].kind == "generic":
+        # tifffile regroups such pages by size; a user counts them in the order of the file.
+        all_series = [tifffile.TiffPageSeries([page.aspage()]) for page in tiff.pages]
+    for series in all_series:
+        page = series.keyframe
+        if page.is_reduced or page.is_mask or series.name.lower() in _NOT_FRAMES:
+            continue
+        count = series.size // page.size
+        if count * page.size * page.bitspersample > 8 * tiff.filehandle.size and count > len(
+            tiff.pages
+        ):
+            raise InputError("is cut short, or its other frames are stored in other files")
+        places = np.arange(count).reshape(
+            series.shape[: series.ndim - page.ndim] if count > 1 else ()
+        )
+        axis = series.axes[: places.ndim].find("C")
+        by_channel = np.moveaxis(places, axis, -1) if axis >= 0 else places[..., None]
+        yield from (
+            _Frame(series, pages) for pages in by_channel.reshape(-1, by_channel.shape[-1]).tolist()
+        )
+
+
+def _channels_in(page: Any) -> int:
+    """A gray page's further samples are channels, unless it declares them as something else."""
+    is_multichannel = page.photometric in _GRAY and all(
+        kind == EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples
+    )
+    return int(page.samplesperpixel) if is_multichannel else 1
+
+
+def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
+    model = page.photometric
+    colours = {PHOTOMETRIC.SEPARATED: 4, PHOTOMETRIC.PALETTE: 1}.get(
+        model, 1 if model in _GRAY else 3
+    )
+    has_alpha = (
+        bool(page.extrasamples) and page.extrasamples[0] in _ALPHA and samples.shape[2] > colours
+    )
+    stored = samples
+    if samples.dtype.kind in "ub" and not isinstance(page.bitspersample, tuple):
+        samples = convert.fill_range(
+            samples, 2**page.bitspersample - 1, [] if model == PHOTOMETRIC.PALETTE else conversions
+        )
+    colour, alpha = samples[..., :colours], samples[..., colours : colours + has_alpha]
+
+    if model == PHOTOMETRIC.MINISWHITE:
+        # Signed and float samples are measurements, with no white to count down from.
+        if colour.dtype.kind == "u" and "PhotometricInterpretation" in page.tags:
+            colour = ~colour
+    elif model == PHOTOMETRIC.PALETTE:
+        table = page.colormap.T >> 8 if page.colormap.max() > 255 else page.colormap.T
+        colour = table.astype(np.uint8)[stored[..., 0].astype(np.uint16)]
+    elif model == PHOTOMETRIC.SEPARATED:
+        colour = convert.cmyk_to_rgb(colour, conversions)
+    elif model in _LAB:
+        colour = convert.lab_to_rgb(colour, conversions, signed_ab=model == PHOTOMETRIC.CIELAB)
+    elif model == PHOTOMETRIC.YCBCR:
+        if page.compression not in _JPEG:  # The JPEG decoder has done it already.
+            colour = convert.ycbcr_to_rgb(colour)
+    elif model not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB):
+        raise InputError(f"has the unsupported colour model {getattr(model, 'name', model)}")
+    return np.concatenate([colour, alpha], axis=2) if has_alpha else colour
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    """tifffile logs a lost tag or page and reads on, which would give a wrong picture."""
+    complaints: list[str] = []
+    thread = threading.get_ident()
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.thread != thread:
+            return True
+        # Many writers leave a private tag of no valid type, which harms nothing.
+        if record.levelno >= logging.ERROR and "invalid data type" not in record.getMessage():
+            complaints.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger("tifffile")
+    logger.addFilter(collect)
+    try:
+        yield
+    finally:
+        logger.removeFilter(collect)
+    if complaints:
+        raise InputError("damaged TIFF file: it is cut short, or its directory is broken")

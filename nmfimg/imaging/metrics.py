@@ -1,0 +1,103 @@
+"""PSNR and SSIM."""
+
+import math
+
+import numpy as np
+
+from nmfimg.arrays import Array, row_blocks
+from nmfimg.imaging.samples import working_type
+
+_SSIM_WINDOW = 7
+
+
+def default_peak(dtype: np.dtype, lowest: float, highest: float) -> float:
+    """255 for 8-bit samples, else the range of the data; for a constant, its size."""
+    return 255.0 if dtype.itemsize == 1 else (highest - lowest or abs(highest) or 1.0)
+
+
+def rms(values: Array, known: Array | None = None) -> float:
+    """The root mean square of the float values that are known and not NaN, at any scale."""
+    norm, count = 0.0, 0
+    for rows in row_blocks(values.shape, 1 << 17):
+        block = values[rows] if known is None else values[rows] * known[rows]
+        count += block.size if known is None else int(np.count_nonzero(known[rows]))
+        with np.errstate(over="ignore", under="ignore"):
+            block_norm = math.sqrt(np.vecdot(block, block).sum(dtype=np.float64))
+        if not 1e-10 < block_norm < 1e15:
+            numbers = block[~np.isnan(block)].astype(np.float64)
+            count -= block.size - numbers.size
+            largest = float(abs(numbers).max(initial=0))
+            block_norm = largest and largest * float(np.linalg.norm(numbers / largest))
+        norm = math.hypot(norm, block_norm)
+    return norm / math.sqrt(count)
+
+
+def psnr_of_rms(rms_error: float, peak: float) -> float:
+    return 20 * math.log10(peak / rms_error) if rms_error else math.inf
+
+
+def psnr(original: Array, copy: Array, peak: float, known: Array | None = None) -> float:
+    """Over the known pixels; infinite if they are equal."""
+    squares, count = 0.0, 0
+    # Integers cannot overflow float32 when squared; floats might.
+    dtype = (
+        np.float64 if original.dtype.kind == "f" else working_type(np.result_type(original, copy))
+    )
+    for rows in row_blocks(original.shape, 1 << 16):
+        pair = (
+            (original[rows], copy[rows])
+            if known is None
+            else (original[rows][known[rows]], copy[rows][known[rows]])
+        )
+        difference = np.subtract(*pair, dtype=dtype).ravel()
+        difference *= 1 / peak
+        squares += float(difference @ difference)
+        count += difference.size
+    return psnr_of_rms(math.sqrt(squares / count), 1.0)
+
+
+def ssim(original: Array, copy: Array, peak: float, known: Array | None = None) -> float | None:
+    """Wang et al.'s index as scikit-image computes it by default; None if no window fits.
+
+    Missing pixels are taken from `copy`, and only windows centred on known pixels count.
+    """
+    if min(original.shape[:2]) < _SSIM_WINDOW:
+        return None
+    margin = _SSIM_WINDOW // 2
+    total, count = 0.0, 0
+    for rows in row_blocks(
+        (len(original) - 2 * margin, original.shape[1]), max(1 << 16, 32 * original.shape[1])
+    ):
+        band = slice(rows.start, rows.stop + 2 * margin)
+        x, y = (np.divide(image[band], peak, dtype=np.float64) for image in (original, copy))
+        if known is not None:
+            x[~known[band]] = y[~known[band]]
+        index = _ssim_map(x, y)
+        if known is not None:
+            index = index[known[band][margin:-margin, margin:-margin]]
+        total += float(index.sum(dtype=np.float64))
+        count += index.size
+    return total / count if count else None
+
+
+def _ssim_map(x: Array, y: Array) -> Array:
+    # Centred, the variances survive float32 even on a high pedestal.
+    centre = float(x.mean())
+    x, y = (x - centre).astype(np.float32), (y - centre).astype(np.float32)
+    mean_x, mean_y = _window_means(x), _window_means(y)
+    unbias = _SSIM_WINDOW**2 / (_SSIM_WINDOW**2 - 1)
+    variances = unbias * (_window_means(x * x + y * y) - mean_x * mean_x - mean_y * mean_y)
+    covariance = unbias * (_window_means(x * y) - mean_x * mean_y)
+    mean_x += centre
+    mean_y += centre
+    luminance = (2 * mean_x * mean_y + 0.01**2) / (mean_x * mean_x + mean_y * mean_y + 0.01**2)
+    index: Array = luminance * (2 * covariance + 0.03**2) / (variances + 0.03**2)
+    return index
+
+
+def _window_means(image: Array) -> Array:
+    for _ in range(2):
+        twos = image[:-1] + image[1:]
+        fours = twos[:-2] + twos[2:]
+        image = (fours[:-3] + twos[4:-1] + image[6:]).swapaxes(0, 1)
+    return image / _SSIM_WINDOW**2

@@ -1,0 +1,106 @@
+"""Pixels to the bytes of a file. Only the pixel size and the RGB profile go with them."""
+
+import io
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nmfimg import defaults
+from nmfimg.arrays import Array
+from nmfimg.errors import InputError
+from nmfimg.imaging.picture import Picture, Style
+from nmfimg.imaging.png import encode_png
+from nmfimg.imaging.read import ImageFile
+
+
+class _Capacity(NamedTuple):
+    dtypes: tuple[str, ...]
+    longest_side: int = 2**31 - 1
+
+
+_CAPACITIES = {
+    "PNG": _Capacity(("uint8", "uint16")),
+    "JPEG": _Capacity(("uint8",), 65500),
+    "WEBP": _Capacity(("uint8",), 16383),
+    "BMP": _Capacity(("uint8",)),
+}
+_PILLOW_OPTIONS: dict[str, dict[str, Any]] = {
+    "JPEG": {"quality": 95, "subsampling": 0},
+    "WEBP": {"lossless": True, "quality": 25, "method": 1},
+}
+_IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
+
+
+def natural_suffix(dtype: np.dtype, style: Style) -> str:
+    return ".tif" if style.is_tiff or dtype.name not in _CAPACITIES["PNG"].dtypes else ".png"
+
+
+def check_capacity(suffix: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuse a format that would have to change the samples' type, or cannot hold their number."""
+    name = defaults.OUTPUT_FORMATS[suffix.lower()]
+    if capacity := _CAPACITIES.get(name):
+        advice = f"give -o a name that ends in {natural_suffix(dtype, Style())}"
+        if dtype.name not in capacity.dtypes:
+            raise InputError(f"{name} cannot hold its {dtype.name} samples; {advice}")
+        if max(shape[:2]) > capacity.longest_side:
+            raise InputError(
+                f"{name} cannot hold a side longer than {capacity.longest_side} pixels; {advice}"
+            )
+
+
+def encode(picture: Picture, suffix: str) -> bytes:
+    name = defaults.OUTPUT_FORMATS[suffix.lower()]
+    if name == "PNG":
+        return encode_png(picture.pixels, picture.style)
+    if name == "TIFF":
+        return encode_tiff(picture.pixels, picture.style)
+    from PIL import Image
+
+    options = dict(_PILLOW_OPTIONS.get(name, {}), icc_profile=picture.style.profile)
+    dpi = picture.style.resolution and picture.style.resolution.dpi()
+    if dpi and max(dpi) < 2**16:
+        options["dpi"] = dpi
+    buffer = io.BytesIO()
+    Image.fromarray(picture.pixels).save(buffer, name, **options)
+    return buffer.getvalue()
+
+
+def as_written(picture: Picture, suffix: str) -> Array:
+    """The pixels that a reader of the file will get."""
+    if defaults.OUTPUT_FORMATS[suffix.lower()] != "JPEG":
+        return picture.pixels
+    decoded = (
+        ImageFile(io.BytesIO(encode(picture, suffix)), picture.pixels.size).read(color=True).pixels
+    )
+    return decoded if decoded.ndim == picture.pixels.ndim else np.dstack([decoded] * 3)
+
+
+def encode_tiff(pixels: Array, style: Style, *, is_stack: bool = False) -> bytes:
+    """An uncompressed TIFF; in ImageJ's dialect if it is a stack or has one of ImageJ's units."""
+    import tifffile
+
+    is_rgb = pixels.ndim == 3 and not is_stack
+    resolution = style.resolution
+    has_odd_unit = resolution is not None and resolution.unit not in ("inch", "cm")
+    fits_imagej = pixels.dtype == np.uint8 if is_rgb else pixels.dtype.name in _IMAGEJ_TYPES
+    options: dict[str, Any] = {"metadata": None}
+    if fits_imagej and (is_stack or has_odd_unit):
+        options = {"imagej": True, "metadata": {"axes": "ZYX"} if is_stack else {}}
+        if resolution:
+            options["resolution"] = resolution[:2]
+            options["metadata"]["unit"] = resolution.unit.encode(
+                "ascii", "backslashreplace"
+            ).decode()
+    elif resolution and resolution.unit == "cm":
+        options.update(resolution=resolution[:2], resolutionunit="centimeter")
+    elif resolution and (dpi := resolution.dpi()) and max(dpi) < 2**32:
+        options.update(resolution=dpi, resolutionunit="inch")
+    buffer = io.BytesIO()
+    tifffile.imwrite(
+        buffer,
+        pixels,
+        photometric="rgb" if is_rgb else "minisblack",
+        iccprofile=style.profile,
+        **options,
+    )
+    return buffer.getvalue()

@@ -1,0 +1,98 @@
+"""A pool on a Dask distributed cluster that shares this machine's file system."""
+
+import logging
+import os
+import pkgutil
+import time
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import Future
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from nmfimg import __version__
+from nmfimg.errors import InputError
+from nmfimg.jobs.batch import work_on
+from nmfimg.jobs.plan import Job
+from nmfimg.jobs.store import Record
+
+_CONNECT_SECONDS = 5
+# Long enough for a nanny or a batch queue to bring a worker back.
+_WORKERLESS_SECONDS = 30
+
+
+class ClusterPool:
+    def __init__(self, address: str, shared_paths: Sequence[Path]) -> None:
+        """Connect, and make sure that every worker can run nmfimg and see `shared_paths`."""
+        if not find_spec("distributed"):
+            raise InputError("needs the extra 'cluster': pip install distributed")
+        import distributed
+
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self._client: Any = distributed.Client(
+                    address, timeout=_CONNECT_SECONDS, set_as_default=False
+                )
+        except (OSError, ValueError):
+            raise InputError(
+                "no Dask scheduler answers there; start one with `dask scheduler`"
+            ) from None
+        try:
+            self._inspect(shared_paths)
+        except BaseException:
+            self._client.close()
+            raise
+        self._executor = self._client.get_executor(pure=False)
+        self._futures: list[Future[Record]] = []
+        self._slots = 1
+        self._last_count = self._last_seen = 0.0
+        self.check()
+
+    def try_submit(self, job: Job) -> Future[Record] | None:
+        if time.monotonic() - self._last_count > 1:
+            self.check()  # Workers come and go.
+        self._futures = [future for future in self._futures if not future.done()]
+        if len(self._futures) >= self._slots:
+            return None
+        self._futures.append(self._executor.submit(work_on, job))
+        return self._futures[-1]
+
+    def check(self) -> None:
+        if self._client.status != "running":
+            raise InputError("lost the Dask scheduler; run again to resume")
+        threads = sum(self._client.nthreads().values())
+        self._last_count = time.monotonic()
+        if threads:
+            # A second job per thread hides the round trip.
+            self._slots, self._last_seen = 2 * threads, self._last_count
+        elif self._last_count - self._last_seen > _WORKERLESS_SECONDS:
+            raise InputError("the Dask cluster has lost all its workers; run again to resume")
+
+    def close(self) -> None:
+        self._client.close(timeout=1)
+
+    def _inspect(self, shared_paths: Sequence[Path]) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                "the scheduler has no workers; start some with `dask worker`"
+            ) from None
+        # The probes come from the standard library, because nmfimg may be what is missing.
+        probe = (pkgutil.resolve_name, "nmfimg:__version__")
+        versions = self._client.run(*probe, on_error="return")
+        try:
+            versions["the scheduler"] = self._client.run_on_scheduler(*probe)
+        except ImportError as error:
+            versions["the scheduler"] = error
+        for machine, version in versions.items():
+            if version != __version__:
+                raise InputError(f"{machine} lacks nmfimg {__version__}; install it there")
+        for path in shared_paths:
+            for machine, exists in self._client.run(os.access, str(path), os.F_OK).items():
+                if not exists:
+                    raise InputError(
+                        f"{machine} cannot see {path}; the cluster must share this file system"
+                    )

@@ -1,0 +1,144 @@
+"""A pool of local processes. Each has its own executor, so one that is killed costs one job."""
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nmfimg.errors import InputError
+from nmfimg.jobs.batch import work_on
+from nmfimg.jobs.plan import Job
+from nmfimg.jobs.store import Record
+
+_IDLE_WORKER_BYTES = 100e6
+# Peak use, with room for deep samples and a mask.
+_BYTES_PER_PIXEL = {False: 16, True: 40}
+
+
+@dataclass
+class _Worker:
+    executor: Any
+    future: Future[Record] | None = None
+    memory: float = 0.0
+
+    def is_busy(self) -> bool:
+        return self.future is not None and not self.future.done()
+
+
+class LocalPool:
+    def __init__(self, jobs: int | None, total: int) -> None:
+        """`jobs` workers, or as many as the CPUs and the memory allow; none starts until needed."""
+        self._jobs, self._total = jobs, total
+        self._workers: list[_Worker] = []
+        self._size = self._threads = 0
+        self._memory = 0.0
+
+    def try_submit(self, job: Job) -> Future[Record] | None:
+        if not self._size:
+            self._take_stock()
+        busy = [worker for worker in self._workers if worker.is_busy()]
+        if len(busy) == self._size:
+            return None
+        memory = 0.0 if self._jobs else memory_needed(job)
+        if busy and memory + sum(worker.memory for worker in busy) > self._memory:
+            return None
+        worker = next((worker for worker in self._workers if worker not in busy), None)
+        if worker is None:
+            self._workers.append(worker := _Worker(self._new_executor()))
+        try:
+            worker.future = _submit(worker.executor, job)
+        except BrokenExecutor:
+            worker.executor = self._new_executor()
+            worker.future = _submit(worker.executor, job)
+        worker.memory = memory
+        return worker.future
+
+    def check(self) -> None:
+        """A dead worker fails its own job and is replaced, so the pool cannot be lost."""
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.executor.shutdown(kill_workers=True)
+
+    def _take_stock(self) -> None:
+        import loky
+
+        cpus = loky.cpu_count()  # Honours affinity and cgroup quotas.
+        self._memory = 0.8 * available_memory()
+        self._size = (
+            min(
+                self._total, self._jobs or max(1, min(cpus, int(self._memory / _IDLE_WORKER_BYTES)))
+            )
+            or 1
+        )
+        self._threads = max(1, cpus // self._size)
+
+    def _new_executor(self) -> Any:
+        import loky
+
+        return loky.ProcessPoolExecutor(
+            1, initializer=_start_worker, initargs=(self._threads, os.getpid())
+        )
+
+
+def memory_needed(job: Job) -> float:
+    """A generous guess from the header. A file without one fails at once and needs nothing."""
+    from nmfimg.imaging.read import ImageFile
+
+    pixels = 0
+    with suppress(InputError, OSError):
+        if job.source.is_file():
+            with job.source.open("rb") as file:
+                pixels = ImageFile(file, job.settings.max_pixels).pixel_count(job.settings.frame)
+    return _IDLE_WORKER_BYTES + pixels * _BYTES_PER_PIXEL[job.settings.color]
+
+
+def available_memory(
+    cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float:
+    """What the machine has free, or the tightest limit of this process's cgroups if that is less."""
+    import psutil
+
+    amounts = [float(psutil.virtual_memory().available)]
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controller, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            limit = (
+                cgroups
+                / controller
+                / folder
+                / ("memory.limit_in_bytes" if controller else "memory.max")
+            )
+            with suppress(OSError, ValueError):  # No such file, or "max".
+                amounts.append(float(limit.read_text()))
+    return min(amounts)
+
+
+def _submit(executor: Any, job: Job) -> Future[Record]:
+    # A new worker inherits the blocked signal: Ctrl-C is the parent's to handle.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        future: Future[Record] = executor.submit(work_on, job)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return future
+
+
+def _start_worker(threads: int, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    from nmfimg.jobs.threads import limit_blas_threads
+
+    limit_blas_threads(threads)
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)

@@ -1,0 +1,1 @@
+"""Logs, tables and figures, as text or bytes. Only `figures` loads matplotlib."""

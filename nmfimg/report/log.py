@@ -1,0 +1,47 @@
+"""The convergence log."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from nmfimg.core.result import HistoryRow
+from nmfimg.report.tables import csv_bytes
+
+
+class LogRow(NamedTuple):
+    iteration: int
+    seconds: float
+    relative_error: float
+    psnr: float
+    primal_residual: float
+    factor_change: float
+
+    def cells(self) -> list[str]:
+        return [str(self.iteration), *(f"{value:.7g}" for value in self[1:])]
+
+
+def log_rows(
+    histories: Sequence[Sequence[HistoryRow]], score: Callable[[list[float]], tuple[float, float]]
+) -> list[LogRow]:
+    """The planes' histories as if they had run in step; one that has stopped stays as it is.
+
+    `score` turns the planes' relative errors into the picture's relative error and PSNR.
+    """
+    log = []
+    for iteration in range(max(map(len, histories))):
+        rows = [history[min(iteration, len(history) - 1)] for history in histories]
+        moving = [row for row in rows if row.iteration == iteration]
+        log.append(
+            LogRow(
+                iteration,
+                math.fsum(row.seconds for row in rows),
+                *score([row.relative_error for row in rows]),
+                max(row.primal_residual for row in moving),
+                max(row.factor_change for row in moving),
+            )
+        )
+    return log
+
+
+def log_csv(log: Sequence[LogRow]) -> bytes:
+    return csv_bytes(LogRow._fields, (row.cells() for row in log))

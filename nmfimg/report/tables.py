@@ -1,0 +1,55 @@
+"""Rows of cells as CSV, Markdown or aligned text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from nmfimg.errors import printable
+
+
+def csv_bytes(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, for_spreadsheet: bool = False
+) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(rows)
+    # Excel needs a byte order mark to recognise UTF-8; scripts are better off without one.
+    return text.getvalue().encode(
+        "utf-8-sig" if for_spreadsheet and not text.getvalue().isascii() else "utf-8"
+    )
+
+
+def spreadsheet_text(text: str) -> str:
+    """A cell that no spreadsheet takes for a formula or a number: those get a leading apostrophe."""
+    text = printable(text)
+    # Some locales split CSV lines at semicolons, so a formula may also begin after one.
+    text = re.sub(r";(?=[\s\"]*[-=+@])", ";'", text)
+    return "'" + text if re.match(r"\s*[-=+@']|[\d\s.,:/%eE+-]+$", text) else text
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$&~#!])", r"\\\1", printable(text))
+
+
+def markdown_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1
+) -> str:
+    rule = [":--"] * text_columns + ["--:"] * (len(header) - text_columns)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
+def aligned(rows: Sequence[Sequence[str] | str]) -> list[str]:
+    """The first column to the left and the rest to the right. A plain string is a line of its own."""
+    widths = [
+        max(map(len, column))
+        for column in zip(*(row for row in rows if not isinstance(row, str)), strict=True)
+    ]
+    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= 80 else " "
+    return [
+        row
+        if isinstance(row, str)
+        else gap.join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
+    ]
