@@ -19,7 +19,7 @@ def describe(error: BaseException) -> str:
 
 
 def printable(text: str) -> str:
-    """Text that cannot move the cursor, reorder a line or fail to encode; such marks are escaped."""
+    """Text with escapes for whatever could move the cursor, reorder a line or fail to encode."""
     return text if text.isprintable() else "".join(map(_printable_character, text))
 
 

@@ -32,4 +32,6 @@ def swimmer():
 
 
 if __name__ == "__main__":
-    tifffile.imwrite(sys.argv[1], blobs()[0], imagej=True, compression="zlib", metadata={"axes": "TYX"})
+    tifffile.imwrite(
+        sys.argv[1], blobs()[0], imagej=True, compression="zlib", metadata={"axes": "TYX"}
+    )

@@ -29,7 +29,8 @@ _COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")
     "inits",
     type=types.ListOf(types.INIT),
     metavar="NAME,...",
-    help=f"Starts, from {', '.join(defaults.STARTS)}. [default: all; {defaults.INIT} if ranks or solvers are compared]",
+    help=f"Starts, from {', '.join(defaults.STARTS)}. [default: all; "
+    f"{defaults.INIT} if ranks or solvers are compared]",
 )
 @click.option(
     "--solver",

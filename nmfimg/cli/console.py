@@ -92,7 +92,8 @@ def summarise(record: Mapping[str, Any], *, err: bool = False) -> None:
     )
     lines = [
         f"{record['input']}: {size}, rank {record['rank']}, {quality}",
-        f"  {record['iterations']} iterations ({_STOP_REASONS[record['stop_reason']]}), {record['seconds']:.2f} s, "
+        f"  {record['iterations']} iterations ({_STOP_REASONS[record['stop_reason']]}), "
+        f"{record['seconds']:.2f} s, "
         f"storage ratio {record['storage_ratio']:.3g}",
     ]
     if "zero_share" in record:

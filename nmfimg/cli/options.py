@@ -25,7 +25,10 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-RANK_HELP = f"The rank, or a share of the shorter side. [default: {defaults.RANK} or 50%, whichever is smaller]"
+RANK_HELP = (
+    f"The rank, or a share of the shorter side. [default: {defaults.RANK} or 50%, "
+    "whichever is smaller]"
+)
 
 method = _together(
     click.option("-r", "--rank", type=types.RANK, metavar="K|P%", help=RANK_HELP),

@@ -35,7 +35,7 @@ class DelayedBar:
         from rich import progress
         from rich.console import Console
 
-        counts = (
+        counts: list[Any] = (
             [progress.MofNCompleteColumn(), progress.TimeRemainingColumn(), "left,"]
             if self._total
             else []

@@ -20,7 +20,7 @@ class Number(click.FloatRange):
         return number
 
 
-class _Rank(click.ParamType):
+class _Rank(click.ParamType[Any]):
     name = "rank"
 
     def convert(
@@ -36,7 +36,7 @@ class _Rank(click.ParamType):
         )
 
 
-class _Size(click.ParamType):
+class _Size(click.ParamType[Any]):
     name = "size"
 
     def convert(
@@ -47,10 +47,10 @@ class _Size(click.ParamType):
         self.fail(f"{value!r} is not a width and a height, such as 64x48.", param, ctx)
 
 
-class ListOf(click.ParamType):
+class ListOf(click.ParamType[Any]):
     name = "list"
 
-    def __init__(self, item: click.ParamType) -> None:
+    def __init__(self, item: click.ParamType[Any]) -> None:
         self._item = item
 
     def convert(
@@ -66,7 +66,8 @@ class _OutputImage(click.Path):
         path = Path(value)
         if value != "-" and path.suffix.lower() not in defaults.OUTPUT_FORMATS:
             self.fail(
-                f"{value!r} must end in one of {' '.join(defaults.OUTPUT_FORMATS)}; for a folder, use --out-dir.",
+                f"{value!r} must end in one of {' '.join(defaults.OUTPUT_FORMATS)}; "
+                "for a folder, use --out-dir.",
                 param,
                 ctx,
             )

@@ -64,7 +64,7 @@ class Exchanger:
 def _coverage(W: Array) -> float:
     """The share of the rows that a typical unit-length component spreads over."""
     m, k = W.shape
-    return (float(W.sum()) / k) ** 2 / m
+    return float(W.sum() / k) ** 2 / int(m)
 
 
 def _profitable_trades(M: Operator, W: Array, Ht: Array, margin: float) -> Exchange | None:

@@ -39,7 +39,7 @@ def nndsvdar(problem: Problem) -> Pair:
 
 
 def nnsvd_lrc(problem: Problem) -> Pair:
-    """Atif, Qazi and Gillis: both halves of half as many pairs, fitted to their own low-rank sum."""
+    """Atif, Qazi and Gillis: both halves of half as many pairs, fitted to their low-rank sum."""
     count = problem.rank // 2 + 1
     U, s, V = problem.triplets(count)
     scaled = U * s

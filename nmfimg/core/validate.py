@@ -29,7 +29,7 @@ def as_matrix(
     """The matrix to solve, and the power of two that takes it back to M's own units."""
     values = _real_2d(M, "M")
     known = None if mask is None else _known(mask, values.shape)
-    if isinstance(M, np.ma.MaskedArray):
+    if type(M) is not np.ndarray and isinstance(M, np.ma.MaskedArray):  # np.ma is slow to load
         known = _both(known, ~np.ma.getmaskarray(M))
     # A NaN anywhere makes the maximum NaN, which spares complete matrices a search for one.
     peak = values.max()

@@ -1,4 +1,4 @@
-"""Between a picture and the nonnegative planes that are factored: one for gray, three for colour."""
+"""Between a picture and its nonnegative planes: one for gray, three for colour."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from nmfimg.imaging.samples import store, working_type
 
 # Brightness and two opponent colours, as rows. Unlike YCbCr's they are orthogonal and of equal
 # length, so the planes' squared errors add up to the squared error in RGB, over 3.
-PLANES_TO_RGB = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.sqrt([[1], [3 / 2], [1 / 2]])
+PLANES_TO_RGB = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.sqrt([[1.0], [3 / 2], [1 / 2]])
 
 
 class Plane(NamedTuple):

@@ -81,7 +81,7 @@ class ImageFile:
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
-        """Decoders answer damage with any exception at all, and warn of things that do not matter."""
+        """Decoders answer damage with any exception at all, and warn of harmless things."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 yield

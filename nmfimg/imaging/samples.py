@@ -108,9 +108,8 @@ def lab_to_rgb(lab: Array, conversions: list[str], *, signed_ab: bool) -> Array:
         f = np.stack([y + a / 500, y, y - b / 200], axis=-1)
         xyz = np.where(f > 6 / 29, f**3, (f - 4 / 29) * (108 / 841)) * _D50_WHITE
         linear = np.maximum(xyz @ np.transpose(_D50_XYZ_TO_SRGB), 0)
-        return top * np.where(
-            linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear
-        )
+        curved = np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
+        return np.asarray(top * curved)
 
     return _mapped(lab, to_srgb, lab.shape, lab.dtype)
 

@@ -46,7 +46,8 @@ def plan(arguments: Sequence[Path], template: Job) -> Iterator[Job | Record]:
                 if owners[output] != source:
                     yield job.failure(
                         InputError(
-                            f"its result would replace that of {owners[output]}; choose another --out-dir"
+                            f"its result would replace that of {owners[output]}; "
+                            "choose another --out-dir"
                         )
                     )
                 continue
@@ -116,7 +117,8 @@ def _finished(
             was_killed = isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"
             record = job.failure(
                 InputError(
-                    "its worker was killed, perhaps for lack of memory; run again, with fewer --jobs"
+                    "its worker was killed, perhaps for lack of memory; run again, "
+                    "with fewer --jobs"
                 )
                 if was_killed
                 else error

@@ -34,7 +34,7 @@ def run(job: Job, watch: Watcher | None = None) -> tuple[Record, bytes | None]:
         claim = job.claim(input_sha256, natural_suffix)
         if record := job.unchanged(claim):
             return record, None
-        # An earlier run's factors or figure must not be left beside an image that they do not match.
+        # An earlier run's factors or figure must not stay beside an image that they do not match.
         job = replace(
             job,
             save_factors=job.save_factors or claim.owns(job.path(".npz")),

@@ -71,7 +71,8 @@ def _factors(archive: Any, max_pixels: int) -> Factors:
     if version != FORMAT_VERSION:
         advice = "upgrade nmfimg" if version > FORMAT_VERSION else "it is damaged"
         raise InputError(
-            f"has format version {version}, and this nmfimg reads version {FORMAT_VERSION}; {advice}"
+            f"has format version {version}, and this nmfimg reads version {FORMAT_VERSION}; "
+            f"{advice}"
         )
     is_colour = any(name.endswith(_PLANE_SUFFIXES[1:]) for name in archive)
     planes = [

@@ -10,7 +10,31 @@ from nmfimg.jobs.files import STREAM
 from nmfimg.jobs.settings import Settings
 from nmfimg.jobs.store import Claim, Record
 
-_RECORD_KEYS = ["status", "input", "output", "error", "width", "height", "rank", "init", "solver", "seed", "iterations", "stop_reason", "relative_error", "psnr", "kkt_residual", "storage_ratio", "seconds", "init_seconds", "solve_seconds", "conversions", "input_sha256", "settings", "version"]
+_RECORD_KEYS = [
+    "status",
+    "input",
+    "output",
+    "error",
+    "width",
+    "height",
+    "rank",
+    "init",
+    "solver",
+    "seed",
+    "iterations",
+    "stop_reason",
+    "relative_error",
+    "psnr",
+    "kkt_residual",
+    "storage_ratio",
+    "seconds",
+    "init_seconds",
+    "solve_seconds",
+    "conversions",
+    "input_sha256",
+    "settings",
+    "version",
+]
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,8 @@ class Settings:
         rank = self.rank_for(shorter_side)
         if rank > shorter_side:
             raise InputError(
-                f"rank {rank} is more than {side_name} ({shorter_side}); lower --rank, or give a share such as 50%"
+                f"rank {rank} is more than {side_name} ({shorter_side}); lower --rank, "
+                "or give a share such as 50%"
             )
         return rank
 

@@ -70,7 +70,8 @@ def find_sources(
             sources.faults[path] = describe(error)
     if pixels > settings.max_pixels:
         raise InputError(
-            f"the images have more than {settings.max_pixels:,} pixels in all; use --resize WxH, or raise --max-pixels"
+            f"the images have more than {settings.max_pixels:,} pixels in all; "
+            "use --resize WxH, or raise --max-pixels"
         )
     listing = repr(list(zip(_names(sources.paths), digests, strict=False)))
     sources.sha256 = (
@@ -129,7 +130,8 @@ def read_stack(
     if odd_size:
         (name, (odd_height, odd_width)), (height, width) = odd_size, stack.shape
         raise InputError(
-            f"{name} is {odd_width}×{odd_height}, but {names[0]} is {width}×{height}; use --resize {width}x{height}"
+            f"{name} is {odd_width}×{odd_height}, but {names[0]} is {width}×{height}; "
+            f"use --resize {width}x{height}"
         )
     stack.conversions = list(conversions)
     _put_on_one_scale(stack, dtypes)

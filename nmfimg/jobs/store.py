@@ -110,7 +110,8 @@ class Claim:
         for path in self.outputs if record else (*self.outputs, self.record_path):
             if not self.force and os.path.lexists(path) and self._name(path) not in own:
                 raise InputError(
-                    f"{path} is in the way, and nmfimg did not write it as it is; --force replaces it"
+                    f"{path} is in the way, and nmfimg did not write it as it is; "
+                    "--force replaces it"
                 )
         return own
 
@@ -137,7 +138,8 @@ class Claim:
                 if record["settings"].get(key) != settings[key]
             ]
             raise InputError(
-                f"{self.record_path} was made with other settings ({', '.join(changed)}); --force replaces it"
+                f"{self.record_path} was made with other settings ({', '.join(changed)}); "
+                "--force replaces it"
             )
 
     def _own_hash(self, record: Record, name: str) -> str | None:

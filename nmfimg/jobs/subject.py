@@ -64,8 +64,7 @@ def read_mask(settings: Settings, shape: tuple[int, ...]) -> Array | None:
             raise InputError(
                 f"is {pixels.shape[1]}×{pixels.shape[0]}, but the image is {shape[1]}×{shape[0]}"
             )
-        known: Array = (pixels > 0) | (pixels < 0)
-        known = known.any(axis=2) if known.ndim == 3 else known
+        known = np.asarray(np.atleast_3d((pixels > 0) | (pixels < 0)).any(axis=2))
         if not known.any():
             raise InputError("is all black, so no pixel is known")
         return known

@@ -101,7 +101,7 @@ def memory_needed(job: Job) -> float:
 def available_memory(
     cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
 ) -> float:
-    """What the machine has free, or the tightest limit of this process's cgroups if that is less."""
+    """What the machine has free, or the tightest limit of this process's cgroups if less."""
     import psutil
 
     amounts = [float(psutil.virtual_memory().available)]

@@ -120,18 +120,33 @@ class Study:
         """One sentence: who was fastest to the goal and who ended highest, or that it is a tie."""
         if len(self.contenders) == 1:
             only = self.contenders[0]
-            return f"{only.label} ended at {only.values['psnr'].mean:.2f} dB; list more starts or solvers to compare them."
+            return (
+                f"{only.label} ended at {only.values['psnr'].mean:.2f} dB; "
+                "list more starts or solvers to compare them."
+            )
         first, second = sorted(self.contenders, key=lambda entry: entry.values["relative"].mean)[:2]
         ratio = second.values["relative"].mean
         if ratio - 1 > max(_TIMING_NOISE, self._spread_between(first, second, "relative")):
-            speed = f"{first.label} won on speed, reaching {self.goal:g} dB {ratio:.1f}× sooner than the next, {second.label}"
+            speed = (
+                f"{first.label} won on speed, reaching {self.goal:g} dB {ratio:.1f}× "
+                f"sooner than the next, {second.label}"
+            )
         else:
-            speed = f"{first.label} and {second.label} reached {self.goal:g} dB first, with a difference within the spread"
+            speed = (
+                f"{first.label} and {second.label} reached {self.goal:g} dB first, "
+                "with a difference within the spread"
+            )
         first, second = sorted(self.contenders, key=lambda entry: -entry.values["psnr"].mean)[:2]
         lead = min(first.values["psnr"].mean, 200) - min(second.values["psnr"].mean, 200)
         if lead > max(_PSNR_NOISE, self._spread_between(first, second, "psnr")):
-            return f"{speed}; {first.label} won on quality, ending {lead:.2f} dB above the next, {second.label}."
-        return f"{speed}; on quality, the lead of {first.label} over {second.label} ({lead:.2f} dB) is within the spread."
+            return (
+                f"{speed}; {first.label} won on quality, "
+                f"ending {lead:.2f} dB above the next, {second.label}."
+            )
+        return (
+            f"{speed}; on quality, the lead of {first.label} over {second.label} "
+            f"({lead:.2f} dB) is within the spread."
+        )
 
     def _seconds_to_goal(self, trial: Trial) -> float:
         return next(row.seconds for row in trial.log if row.psnr >= self.goal)
@@ -199,7 +214,8 @@ def studies_markdown(name: str, studies: Sequence[Study]) -> str:
         )
         verdict = "" if is_rank_study(studies) else f"\n{study.verdict()}\n"
         sections.append(
-            f"### {markdown_text(name)}, rank {study.rank}, goal {study.goal:g} dB\n\n{table}{verdict}"
+            f"### {markdown_text(name)}, rank {study.rank}, "
+            f"goal {study.goal:g} dB\n\n{table}{verdict}"
         )
     return "\n".join(sections)
 

@@ -190,7 +190,7 @@ def _levels(pixels: Array) -> Levels:
 
 
 def _step(pixels: Array) -> int:
-    return math.ceil(max(pixels.shape[:2]) / _LARGEST_PANEL)
+    return math.ceil(int(max(pixels.shape[:2])) / _LARGEST_PANEL)
 
 
 def _thinned(pixels: Array, known: Array | None = None) -> Array:

@@ -1,4 +1,4 @@
-"""The labelled montage of parts. It is drawn with Pillow, which loads far faster than matplotlib."""
+"""The labelled montage of parts. Pillow draws it, as it loads far faster than matplotlib."""
 
 import math
 

@@ -22,7 +22,7 @@ def csv_bytes(
 
 
 def spreadsheet_text(text: str) -> str:
-    """A cell that no spreadsheet takes for a formula or a number: those get a leading apostrophe."""
+    """A cell that no spreadsheet takes for a formula or a number: those get an apostrophe."""
     text = printable(text)
     # Some locales split CSV lines at semicolons, so a formula may also begin after one.
     text = re.sub(r";(?=[\s\"]*[-=+@])", ";'", text)
@@ -41,7 +41,7 @@ def markdown_table(
 
 
 def aligned(rows: Sequence[Sequence[str] | str]) -> list[str]:
-    """The first column to the left and the rest to the right. A plain string is a line of its own."""
+    """The first column to the left and the rest to the right. A plain string is a whole line."""
     widths = [
         max(map(len, column))
         for column in zip(*(row for row in rows if not isinstance(row, str)), strict=True)

@@ -15,7 +15,7 @@ class Decoded:
     """One frame as stored: gray or RGB samples, perhaps followed by alpha, not yet upright."""
 
     samples: Array
-    style: Style = Style()
+    style: Style = field(default_factory=Style)
     orientation: int = 1
     is_premultiplied: bool = False
     conversions: list[str] = field(default_factory=list)

@@ -8,7 +8,7 @@ import math
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from nmfimg.arrays import Array
 from nmfimg.errors import InputError
@@ -56,7 +56,7 @@ class PillowReader(Reader):
                 self._image = Image.open(self._file, formats=[self._format])
             except Image.DecompressionBombError:
                 raise too_large(self._max_pixels) from None
-            except Image.UnidentifiedImageError:
+            except UnidentifiedImageError:
                 raise InputError(f"damaged or unsupported {self._format} header") from None
         return self._image
 

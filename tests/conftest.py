@@ -1,0 +1,61 @@
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from nmfimg.cli import cli
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "sample_images"
+COMMAND = [sys.executable, "-m", "nmfimg"]
+DATA = (
+    Path(os.environ["NMFIMG_TEST_DATA"]).resolve() if os.environ.get("NMFIMG_TEST_DATA") else None
+)
+
+
+@pytest.fixture
+def data():
+    """The folder of public test files."""
+    if DATA is None:
+        pytest.skip("NMFIMG_TEST_DATA is not set")
+    return DATA
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def camera():
+    return Path(shutil.copy(SAMPLES / "camera.png", "camera.png"))
+
+
+def nmfimg(*arguments, code=0, stdin=None):
+    """Run the command in this process, and check its exit code."""
+    result = CliRunner().invoke(cli, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def records(command, *arguments, code=0):
+    return list(
+        map(json.loads, nmfimg(command, "--json", *arguments, code=code).stdout.splitlines())
+    )
+
+
+def factor(*arguments, code=0):
+    """The record of `nmfimg factor` on one image."""
+    (record,) = records("factor", *arguments, code=code)
+    return record
+
+
+def pixels(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
