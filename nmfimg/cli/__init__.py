@@ -1,6 +1,7 @@
 """The command line. It imports NumPy and the jobs only once a command runs."""
 
 import os
+import signal
 import sys
 
 import click
@@ -45,7 +46,9 @@ def cli() -> None:
 
 
 def main() -> None:
-    console.tolerate_any_text()
+    console.prepare_streams()
+    # As from `timeout` or a batch queue: stop the workers and restore the cursor on the way out.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Idle OpenBLAS threads spin for 25 ms by default, which starves parallel runs of nmfimg.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     try:

@@ -20,7 +20,11 @@ _STOP_REASONS = {
 }
 
 
-def tolerate_any_text() -> None:
+def prepare_streams() -> None:
+    """Make printing safe for any text, and on a stream that the caller has closed."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from nmfimg import defaults
 from nmfimg.errors import InputError
-from nmfimg.jobs.store import read_record
+from nmfimg.jobs import store
 
 _RESULT_NAME = re.compile(
-    r".+\.nmf[\d.]+(dB|pct)?(-[a-z0-9-]+)?\.(png|tif|csv|json|npz|plot\.png|npz\.png|npz\.tif)",
+    r"(?P<stem>(?P<source>.+)\.nmf[\d.]+(dB|pct)?(-[a-z0-9-]+)?)"
+    r"\.(png|tif|csv|json|npz|plot\.png|npz\.png|npz\.tif)",
     re.DOTALL,
 )
 FOLDER_RECORD = "record.json"
@@ -37,7 +38,7 @@ def discover(arguments: Sequence[Path], passed_over: Counter[str]) -> Iterator[F
                 yield found
             if is_empty:
                 yield Found(path, error=InputError("no images in this folder"))
-        elif len(arguments) > 1 and _is_result(path.parent, path.name):
+        elif len(arguments) > 1 and os.path.isfile(path) and _is_result(path.parent, path.name):
             passed_over["nmfimg's own"] += 1  # As when `*.png` is run for a second time.
         else:
             yield Found(path)
@@ -67,7 +68,7 @@ def _walk(
     for name in names:
         if name.startswith("."):
             passed_over["hidden"] += 1
-        elif _RESULT_NAME.fullmatch(name) or name.endswith(".npz.images"):
+        elif _has_result_name(folder, name) or name.endswith(".npz.images"):
             passed_over["nmfimg's own"] += 1
         elif os.path.isdir(path := folder / name):
             if any(ancestor.is_relative_to(path.resolve()) for ancestor in ancestors):
@@ -86,15 +87,22 @@ def _walk(
 
 def _is_result(folder: Path, name: str) -> bool:
     """Whether it has a result's name, or is listed by a record beside it."""
-    if _RESULT_NAME.fullmatch(name):
+    if _has_result_name(folder, name):
         return True
     stem = (
         name.removesuffix(".plot.png") if name.endswith(".plot.png") else os.path.splitext(name)[0]
     )
-    for record_name in (f"{stem}.json", FOLDER_RECORD):
-        record = read_record(folder / record_name)
-        if record and (
-            name == record_name or name in record["files"] or name in record["earlier_files"]
-        ):
-            return True
-    return False
+    try:
+        return any(store.lists(folder / record, name) for record in (f"{stem}.json", FOLDER_RECORD))
+    except OSError:
+        return False  # As an input, it will be reported.
+
+
+def _has_result_name(folder: Path, name: str) -> bool:
+    """photo.jpg.nmf64.png has. scan.nmf2.png may be the user's, unless more speaks for it."""
+    match = _RESULT_NAME.fullmatch(name)
+    return match is not None and (
+        os.path.splitext(match["source"])[1].lower() in defaults.INPUT_SUFFIXES
+        or os.path.isfile(folder / match["source"])
+        or store.read_record(folder / f"{match['stem']}.json") is not None
+    )

@@ -26,6 +26,11 @@ def open_input(path: Path) -> Iterator[BinaryIO]:
         yield file if file.seekable() else io.BytesIO(file.read())
 
 
+def is_stream(path: Path) -> bool:
+    """Whether the name says nothing of where the bytes come from, as with /dev/stdin or a pipe."""
+    return path == STREAM or _is_in_dev(path) or path.is_fifo()
+
+
 def sha256_of_file(file: BinaryIO) -> str:
     position = file.tell()
     file.seek(0)
@@ -58,8 +63,10 @@ def check_writable(path: Path, inputs: Iterable[Path]) -> None:
                 source != STREAM and source.exists() and path.samefile(source) for source in inputs
             ):
                 raise InputError("it is an input; choose another name with -o")
-            if not path.is_file() or path.parent.resolve() == Path("/dev"):
+            if not path.is_file():
                 raise InputError("it is not a regular file")
+        if _is_in_dev(path):
+            raise InputError("it is not a regular file; name one with -o")
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if not folder.is_dir():
             raise InputError(f"{folder.name} is not a folder")
@@ -95,18 +102,19 @@ def write_whole(contents: Sequence[tuple[Path, bytes]], owner: Path) -> None:
 def locked(owner: Path, other_files: Iterable[Path] = ()) -> Iterator[None]:
     """Be the only writer of the result named `owner`, and clear up after one that was killed.
 
-    The lock is a file that exists only while it is held, or if its holder died.
+    The lock is a file that exists only while it is held, or if its holder died. A holder gives it
+    a length, by which the next one knows of the death.
     """
     lock = _temporary(owner.parent, owner, "lock")
     with blaming(f"cannot write in {owner.parent}"):
         owner.parent.mkdir(parents=True, exist_ok=True)
-        was_there = lock.exists()
         descriptor = _acquire(lock)
     try:
-        if was_there:
+        if os.fstat(descriptor).st_size:
             for folder in {owner.parent, *(path.parent for path in other_files)}:
                 for stray in set(folder.glob(_temporary(folder, owner, "[0-9]*").name)):
                     stray.unlink()
+        os.ftruncate(descriptor, 1)
         yield
     finally:
         lock.unlink(missing_ok=True)
@@ -114,8 +122,9 @@ def locked(owner: Path, other_files: Iterable[Path] = ()) -> Iterator[None]:
 
 
 def clear_strays(owner: Path, other_files: Iterable[Path] = ()) -> None:
-    if _temporary(owner.parent, owner, "lock").exists():
-        with locked(owner, other_files):
+    """Tidy up after a killed writer, where that is allowed."""
+    if os.path.exists(_temporary(owner.parent, owner, "lock")):
+        with suppress(InputError, OSError), locked(owner, other_files):
             pass
 
 
@@ -130,5 +139,11 @@ def _acquire(lock: Path) -> int:
         os.close(descriptor)
 
 
+def _is_in_dev(path: Path) -> bool:
+    return os.path.dirname(os.path.abspath(path)) in ("/dev", "/dev/fd", "/proc/self/fd")
+
+
 def _temporary(folder: Path, owner: Path, part: int | str) -> Path:
-    return folder / f".nmfimg-{hashlib.sha256(os.fsencode(owner.name)).hexdigest()[:16]}-{part}.tmp"
+    # Owners of one name, each with its own lock, may all have a log in the same other folder.
+    key = owner.name if folder == owner.parent else os.path.realpath(owner)
+    return folder / f".nmfimg-{hashlib.sha256(os.fsencode(key)).hexdigest()[:16]}-{part}.tmp"

@@ -1,5 +1,6 @@
 """One input of `factor`: where its results go, and whether they are there already."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,9 +85,9 @@ class Job:
             is_named=self.output is not None,
         )
 
-    def unchanged(self, claim: Claim) -> Record | None:
+    def unchanged(self, claim: Claim, *, tidy: bool = True) -> Record | None:
         """The record to report if there is nothing to do."""
-        record = None if self.log == STREAM else claim.finished_record()
+        record = None if self.log == STREAM else claim.finished_record(tidy=tidy)
         return record and record | {
             "status": "unchanged",
             "input": str(self.source),
@@ -97,23 +98,23 @@ class Job:
         if (
             self.force
             or self.output == STREAM
-            or not self.path(".json").exists()
+            or not os.path.exists(self.path(".json"))
             or not self._is_a_file()
         ):
             return None
-        claim = self._claim_from_bytes()
-        if record := self.unchanged(claim):
-            files.clear_strays(claim.record_path, claim.outputs)
-        return record
+        return self.unchanged(self._claim_from_bytes())
+
+    def clear_strays(self) -> None:
+        files.clear_strays(self.path(".json"), [self.log] if self.log else [])
 
     def dry_run(self) -> Record:
         """What a run would report, with the status "planned" if it would compute."""
-        if self.output == STREAM or (
-            not self._is_a_file() and (self.source == STREAM or self.source.is_fifo())
-        ):
+        if files.is_stream(self.source):  # Reading it would use it up.
             return self.record("planned", output=str(self.image_path(".png")))
         claim = self._claim_from_bytes()
-        if record := self.unchanged(claim):
+        if self.output == STREAM:
+            return self.record("planned", output=str(STREAM))
+        if record := self.unchanged(claim, tidy=False):
             return record
         claim.check()
         return self.record("planned", output=str(claim.outputs[0]))

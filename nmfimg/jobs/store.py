@@ -37,7 +37,7 @@ class Claim:
     is_named: bool
     """The user chose these names, so --force may hand them over from another input."""
 
-    def finished_record(self) -> Record | None:
+    def finished_record(self, *, tidy: bool = True) -> Record | None:
         """The record, if all that is asked for is there already."""
         record = read_record(self.record_path)
         if (
@@ -50,8 +50,11 @@ class Claim:
         if record["settings"] != self.settings(record):
             return None
         listed = record["files"]
-        is_whole = all(_has_hash(path, listed.get(self._name(path))) for path in self.outputs)
-        return record if is_whole else None
+        if not all(_has_hash(path, listed.get(self._name(path))) for path in self.outputs):
+            return None
+        if tidy:  # Its writer may have been killed after the last rename.
+            files.clear_strays(self.record_path, self.outputs)
+        return record
 
     def check(self) -> None:
         """Raise if something is in the way."""
@@ -102,8 +105,10 @@ class Claim:
         record = read_record(self.record_path)
         own: dict[str, str] = {}
         if record:
-            self._check_is_same_job(record)
             names = {*record["files"], *record["earlier_files"]}
+            if not self._check_is_same_job(record):
+                # --force hands over the files that it replaces, and no others.
+                names &= set(map(self._name, self.outputs))
             own = {
                 name: digest for name in sorted(names) if (digest := self._own_hash(record, name))
             }
@@ -115,13 +120,12 @@ class Claim:
                 )
         return own
 
-    def _check_is_same_job(self, record: Record) -> None:
-        is_same_place = record["source"] == self._source() != "-"
-        if (
-            not is_same_place
-            and record["input_sha256"] != self.input_sha256
-            and not (self.force and self.is_named)
-        ):
+    def _check_is_same_job(self, record: Record) -> bool:
+        """False for the record of another job that --force may replace. Raises for any other."""
+        is_same_input = (
+            record["source"] == self._source() != "-" or record["input_sha256"] == self.input_sha256
+        )
+        if not is_same_input and not (self.force and self.is_named):
             advice = (
                 "--force replaces it"
                 if self.is_named
@@ -141,14 +145,13 @@ class Claim:
                 f"{self.record_path} was made with other settings ({', '.join(changed)}); "
                 "--force replaces it"
             )
+        return bool(is_same_input and record["settings"] == settings)
 
     def _own_hash(self, record: Record, name: str) -> str | None:
-        path = self.record_path.parent.resolve() / name
-        hashes = record["files"].get(name), record["earlier_files"].get(name)
-        return next((digest for digest in hashes if _has_hash(path, digest)), None)
+        return _listed_hash(record, self.record_path.parent.resolve(), name)
 
     def _source(self) -> str:
-        return "-" if self.inputs[0] == files.STREAM else self._name(self.inputs[0])
+        return "-" if files.is_stream(self.inputs[0]) else self._name(self.inputs[0])
 
     def _name(self, path: Path) -> str:
         """A path as seen from the record, so that a folder can be moved with its results."""
@@ -177,17 +180,26 @@ def write_without_record(
     contents: Mapping[Path, bytes], inputs: Sequence[Path], *, force: bool
 ) -> None:
     """With no record to prove ownership, only a file that already has these bytes may be there."""
-    owner = next(iter(contents))
-    for path, data in contents.items():
+    for path in contents:
         files.check_writable(path, inputs)
-        if (
-            not force
-            and os.path.lexists(path)
-            and not _has_hash(path, hashlib.sha256(data).hexdigest())
-        ):
-            raise InputError(f"{path} is in the way; --force replaces it")
+    owner = next(iter(contents))
     with files.locked(owner):
+        for path, data in contents.items():
+            if (
+                not force
+                and os.path.lexists(path)
+                and not _has_hash(path, hashlib.sha256(data).hexdigest())
+            ):
+                raise InputError(f"{path} is in the way; --force replaces it")
         files.write_whole(list(contents.items()), owner)
+
+
+def lists(record_path: Path, name: str) -> bool:
+    """Whether the file of this name beside a record is still the one that the record lists."""
+    record = read_record(record_path)
+    return record is not None and (
+        name == record_path.name or _listed_hash(record, record_path.parent, name) is not None
+    )
 
 
 _SHAPE = {
@@ -202,6 +214,11 @@ _SHAPE = {
     "files": dict,
     "earlier_files": dict,
 }
+
+
+def _listed_hash(record: Record, folder: Path, name: str) -> str | None:
+    hashes = record["files"].get(name), record["earlier_files"].get(name)
+    return next((digest for digest in hashes if _has_hash(folder / name, digest)), None)
 
 
 def _has_hash(path: Path, digest: str | None) -> bool:
