@@ -4,15 +4,16 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from nmfimg.cli import console
 from nmfimg.jobs import batch, files
 from nmfimg.jobs.discover import discover
-from nmfimg.jobs.plan import Job
+from nmfimg.jobs.plan import Job, mask_hash
 from nmfimg.jobs.workers import LocalPool
 
 _STATUS_WORDS = {"ok": "done", "planned": "to do", "unchanged": "unchanged", "error": "failed"}
@@ -30,6 +31,7 @@ def run_batch(
 ) -> bool:
     """Returns whether any input failed."""
     began = time.perf_counter()
+    mask_hash(template.settings)  # A mistyped mask is one error, not one for each image.
     # Counted before the run writes anything, which it would then pass over too.
     passed_over: Counter[str] = Counter()
     total = sum(1 for _ in discover(inputs, passed_over))
@@ -43,9 +45,8 @@ def run_batch(
         from nmfimg.jobs.cluster import ClusterPool
 
         inputs, template = [path.absolute() for path in inputs], _absolute(template)
-        places = [inputs[0], inputs[-1], template.settings.mask, template.out_dir]
         with files.blaming(f"--scheduler {scheduler}"):
-            pool = ClusterPool(scheduler, [_nearest_existing(path) for path in places if path])
+            pool = ClusterPool(scheduler, _shared_paths(inputs, template))
         records = batch.run(batch.plan(inputs, template), pool)
     else:
         records = batch.run(batch.plan(inputs, template), LocalPool(jobs, total))
@@ -104,5 +105,16 @@ def _absolute(job: Job) -> Job:
     )
 
 
-def _nearest_existing(path: Path) -> Path:
-    return next(place for place in (path, *path.parents) if os.path.exists(place))
+def _shared_paths(inputs: Sequence[Path], job: Job) -> Iterator[Path]:
+    """What workers must see. Images, because an empty mount point would pass for their folder."""
+    for argument in {inputs[0], inputs[-1]}:
+        images = (found.path for found in discover([argument], Counter()))
+        yield from islice(filter(os.path.exists, images), 1)
+    if job.settings.mask:
+        yield job.settings.mask
+    for folder in (job.out_dir, job.output and job.output.parent, job.log and job.log.parent):
+        if folder:
+            # Left to the workers, it could be made on a disk of their own.
+            with files.blaming(f"cannot write in {folder}"):
+                folder.mkdir(parents=True, exist_ok=True)
+            yield folder

@@ -1,5 +1,6 @@
 """Many inputs of `factor`: skip what is done, keep a pool busy, and let no file harm another."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import Protocol
 
 from nmfimg.errors import InputError
-from nmfimg.jobs import files
 from nmfimg.jobs.discover import discover
 from nmfimg.jobs.plan import Job
 from nmfimg.jobs.store import Record
@@ -40,7 +40,8 @@ def plan(arguments: Sequence[Path], template: Job) -> Iterator[Job | Record]:
             continue
         if owners is not None:
             source, output = (
-                str(path.parent.resolve() / path.name) for path in (job.source, job.path(""))
+                os.path.join(os.path.realpath(path.parent), path.name)
+                for path in (job.source, job.path(""))
             )
             if output in owners:
                 if owners[output] != source:
@@ -72,17 +73,17 @@ def run(work: Iterable[Job | Record], pool: Pool) -> Generator[Record, None, Non
                 yield item
             elif record := _or_failure(item, item.unchanged_without_decoding):
                 yield record
-                yield from _finished(running, pool, timeout=0)
             else:
                 while (future := pool.try_submit(item)) is None:
                     yield from _finished(running, pool)
                 running[future] = item
+            yield from _finished(running, pool, timeout=0)
         while running:
             yield from _finished(running, pool)
     finally:
         pool.close()
         for job in running.values():
-            files.clear_strays(job.path(".json"))
+            job.clear_strays()
 
 
 def work_on(job: Job) -> Record:
@@ -98,7 +99,7 @@ def work_on(job: Job) -> Record:
 def _or_failure(job: Job, look: Callable[[], Record | None]) -> Record | None:
     try:
         return look()
-    except (InputError, OSError) as error:
+    except Exception as error:
         return job.failure(error)
 
 
@@ -113,7 +114,8 @@ def _finished(
         try:
             record = future.result()
         except Exception as error:
-            files.clear_strays(job.path(".json"))
+            job.clear_strays()
+            pool.check()  # If the pool itself is lost, the file is not to blame.
             was_killed = isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"
             record = job.failure(
                 InputError(

@@ -5,8 +5,9 @@ import os
 import pkgutil
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,18 +19,24 @@ from nmfimg.jobs.plan import Job
 from nmfimg.jobs.store import Record
 
 _CONNECT_SECONDS = 5
-# Long enough for a nanny or a batch queue to bring a worker back.
-_WORKERLESS_SECONDS = 30
+# Long enough for a busy scheduler to answer, or for a nanny to bring a worker back.
+_PATIENCE_SECONDS = 30
+_LOST = "lost the Dask scheduler; run again to resume"
 
 
 class ClusterPool:
-    def __init__(self, address: str, shared_paths: Sequence[Path]) -> None:
+    def __init__(self, address: str, shared_paths: Iterable[Path]) -> None:
         """Connect, and make sure that every worker can run nmfimg and see `shared_paths`."""
         if not find_spec("distributed"):
             raise InputError("needs the extra 'cluster': pip install distributed")
         import distributed
 
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        # Dask and Tornado log a traceback for each call that a closed connection cuts short.
+        logging.disable()
+        try:
+            distributed.comm.get_address_host_port(address)
+        except ValueError:
+            raise InputError("not an address such as tcp://HOST:8786") from None
         try:
             with warnings.catch_warnings(action="ignore"):
                 self._client: Any = distributed.Client(
@@ -42,7 +49,7 @@ class ClusterPool:
         try:
             self._inspect(shared_paths)
         except BaseException:
-            self._client.close()
+            self.close()
             raise
         self._executor = self._client.get_executor(pure=False)
         self._futures: list[Future[Record]] = []
@@ -56,24 +63,35 @@ class ClusterPool:
         self._futures = [future for future in self._futures if not future.done()]
         if len(self._futures) >= self._slots:
             return None
-        self._futures.append(self._executor.submit(work_on, job))
+        try:
+            self._futures.append(self._executor.submit(work_on, job))
+        except Exception:
+            self.check()
+            raise
         return self._futures[-1]
 
     def check(self) -> None:
         if self._client.status != "running":
-            raise InputError("lost the Dask scheduler; run again to resume")
-        threads = sum(self._client.nthreads().values())
+            raise InputError(_LOST)
+        try:
+            counts = self._client.sync(
+                self._client.scheduler.ncores, callback_timeout=_PATIENCE_SECONDS
+            )
+        except Exception:
+            raise InputError(_LOST) from None
+        threads = sum(counts.values())
         self._last_count = time.monotonic()
         if threads:
             # A second job per thread hides the round trip.
             self._slots, self._last_seen = 2 * threads, self._last_count
-        elif self._last_count - self._last_seen > _WORKERLESS_SECONDS:
+        elif self._last_count - self._last_seen > _PATIENCE_SECONDS:
             raise InputError("the Dask cluster has lost all its workers; run again to resume")
 
     def close(self) -> None:
-        self._client.close(timeout=1)
+        with suppress(OSError):  # The scheduler may be past answering.
+            self._client.close(timeout=1)
 
-    def _inspect(self, shared_paths: Sequence[Path]) -> None:
+    def _inspect(self, shared_paths: Iterable[Path]) -> None:
         try:
             self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
         except TimeoutError:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nmfimg.errors import InputError
 from nmfimg.jobs.batch import work_on
 from nmfimg.jobs.plan import Job
 from nmfimg.jobs.store import Record
@@ -91,7 +90,7 @@ def memory_needed(job: Job) -> float:
     from nmfimg.imaging.read import ImageFile
 
     pixels = 0
-    with suppress(InputError, OSError):
+    with suppress(Exception):
         if job.source.is_file():
             with job.source.open("rb") as file:
                 pixels = ImageFile(file, job.settings.max_pixels).pixel_count(job.settings.frame)
@@ -121,12 +120,21 @@ def available_memory(
 
 
 def _submit(executor: Any, job: Job) -> Future[Record]:
-    # A new worker inherits the blocked signal: Ctrl-C is the parent's to handle.
+    """Ctrl-C is the parent's to handle, and waits until a new worker is known to its executor."""
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # Its first start unblocks the signal.
+    held: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    # The worker inherits the mask, which shields it until `_start_worker` runs.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         future: Future[Record] = executor.submit(work_on, job)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            signal.raise_signal(signal.SIGINT)
     return future
 
 
