@@ -41,11 +41,10 @@ def svd_errors(M: ArrayLike, highest_rank: int) -> Array:
     """Roughly ‖M − M_k‖/‖M‖ for the truncated SVD M_k, at each k from 0 to `highest_rank`."""
     matrix, _ = validate.as_matrix(M)
     low_rank = sketch(matrix, highest_rank + OVERSAMPLING, np.random.default_rng(0))
-    longer = max(low_rank.B, low_rank.A, key=len)
-    captured = np.cumsum([0.0, *np.linalg.eigvalsh(gram64(longer))[::-1][:highest_rank]])
-    errors: Array = np.sqrt(np.maximum(1 - captured / (matrix.energy or 1.0), 0)) * bool(
-        matrix.energy
-    )
+    # Summed from the small end, so that nothing cancels where the errors are tiny.
+    energies = np.maximum(np.linalg.eigvalsh(gram64(max(low_rank.B, low_rank.A, key=len))), 0)
+    tails = np.cumsum([0.0, *energies])[::-1][: highest_rank + 1] / (matrix.energy or 1.0)
+    errors: Array = np.sqrt(tails + matrix.measured_error(low_rank.A, low_rank.B) ** 2)
     return errors
 
 

@@ -10,13 +10,18 @@ from nmfimg.core.missing import Completed
 from nmfimg.core.svd import OVERSAMPLING, Sketch, sketch
 
 
+def sketch_width(rank: int) -> int:
+    """Narrower sketches end a tenth of a dB short or more; wider ones only cost time."""
+    return 7 * rank // 4 + 16
+
+
 class Problem:
     def __init__(self, matrix: Matrix, rank: int, seed: int, *, may_sketch: bool) -> None:
         self.matrix = matrix
         self.rank = rank
         self.rng = np.random.default_rng(seed)
         m, n = matrix.values.shape
-        self._width = 7 * rank // 4 + 16
+        self._width = sketch_width(rank)
         # A wider sketch costs more to build, so it has to save nearly half of each product.
         is_cheaper = self._width * (m + n) < 0.55 * m * n
         self._wants_sketch = may_sketch and is_cheaper and not isinstance(matrix, Completed)

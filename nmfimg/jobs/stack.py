@@ -89,7 +89,7 @@ def read_stack(
         else _names(sources.paths)
     )
     stack, mask, dtypes, conversions = None, None, [], dict[str, None]()
-    odd_size = None
+    shapes = []
     for index, (path, picture) in enumerate(_pictures(sources, settings)):
         if watch:
             watch(f"reading {index + 1} of {len(names)}")
@@ -110,12 +110,12 @@ def read_stack(
             sources.faults[path] = str(error)
             continue
         dtypes.append(pixels.dtype)
+        shapes.append(pixels.shape)
         conversions |= dict.fromkeys(picture.conversions)
         if known is not None:
             pixels = np.where(known, pixels.astype(stack.values.dtype), np.nan)
         if pixels.shape != stack.shape:
             if size is None:
-                odd_size = odd_size or (names[index] if stack.is_one_file else path, pixels.shape)
                 continue
             pixels = resized(pixels, size)
             conversions[f"resized to {size[0]}×{size[1]}"] = None
@@ -127,12 +127,8 @@ def read_stack(
         raise InputError(
             "parts needs at least two images or frames; for one image, use `nmfimg factor`"
         )
-    if odd_size:
-        (name, (odd_height, odd_width)), (height, width) = odd_size, stack.shape
-        raise InputError(
-            f"{name} is {odd_width}×{odd_height}, but {names[0]} is {width}×{height}; "
-            f"use --resize {width}x{height}"
-        )
+    if size is None:
+        _require_one_size(names, shapes)
     stack.conversions = list(conversions)
     _put_on_one_scale(stack, dtypes)
     return stack
@@ -163,6 +159,20 @@ def _names(paths: list[Path]) -> list[str]:
     absolute = [os.path.abspath(path) for path in paths]
     root = os.path.commonpath([os.path.dirname(path) for path in absolute]) if paths else ""
     return [path[len(root) :].lstrip("/") for path in absolute]
+
+
+def _require_one_size(names: list[str], shapes: list[tuple[int, ...]]) -> None:
+    ((height, width), _), *_ = Counter(shapes).most_common(1)
+    odd = [
+        (name, shape) for name, shape in zip(names, shapes, strict=True) if shape != (height, width)
+    ]
+    if odd:
+        name, (odd_height, odd_width) = odd[0]
+        others = f" (and {len(odd) - 1} more differ)" if len(odd) > 1 else ""
+        raise InputError(
+            f"{name} is {odd_width}×{odd_height}{others}, where the usual size is {width}×{height}; "
+            f"use --resize {width}x{height}"
+        )
 
 
 def _put_on_one_scale(stack: Stack, dtypes: list[np.dtype]) -> None:

@@ -1,0 +1,113 @@
+"""Timing, scoring and printing."""
+
+import json
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import threadpoolctl
+from PIL import Image
+from sklearn.decomposition import NMF
+
+import nmfimg
+from nmfimg.report.tables import markdown_table
+
+ROOT = Path(__file__).parent.parent
+NMFIMG = Path(sys.executable).with_name("nmfimg")
+PEER = [sys.executable, ROOT / "benchmarks/peer.py"]
+WITHIN = 10 ** (0.01 / 20)
+
+
+def machine():
+    blas = threadpoolctl.threadpool_info()[0]
+    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "pillow"))
+    kernels = f"{blas['internal_api']} ({blas.get('architecture')} kernels, {blas['num_threads']} threads)"
+    return f"{platform.machine()}, Python {platform.python_version()}, {packages}, {kernels}"
+
+
+def gray(path):
+    return np.asarray(Image.open(path).convert("L"), np.float32) / 255
+
+
+def kodak(data):
+    return sorted((data / "kodak").glob("*.png"))
+
+
+def twelve_megapixels(data):
+    return next((data / "large").glob("*12mp*"))
+
+
+def relative_error(M, W, H):
+    rows = range(0, len(M), 256)
+    squares = sum(np.square(M[r : r + 256] - W[r : r + 256] @ H, dtype=float).sum() for r in rows)
+    return float(np.sqrt(squares / np.square(M, dtype=float).sum()))
+
+
+def decibels(error, other):
+    return 20 * np.log10(error / other)
+
+
+def psnr(original, copy, peak=1):
+    return 10 * np.log10(peak**2 / np.mean(np.square(original - copy.astype(float))))
+
+
+def timed(function, repeats=3):
+    """The median seconds, and the last result. A call of over two seconds is not repeated."""
+    time.sleep(0.15)  # The other side's BLAS threads spin for a while after their last job.
+    seconds = []
+    while len(seconds) < repeats and (not seconds or seconds[0] < 2):
+        began = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds), result
+
+
+def side_by_side(*functions, repeats=5):
+    """The median seconds of each function, taking turns so that they share the machine's moods."""
+    rounds = [[timed(function, 1)[0] for function in functions] for _ in range(repeats)]
+    return np.median(rounds, axis=0)
+
+
+def scikit_learn(M, rank):
+    """Seconds and relative error of `NMF(rank)` with its defaults."""
+    model = NMF(rank, random_state=0)
+    seconds, W = timed(lambda: model.fit_transform(M))
+    return seconds, relative_error(M, W, model.components_)
+
+
+def seconds_to_reach(M, rank, error):
+    """Infinite if nmfimg never gets within 0.01 dB of it."""
+    seconds, result = timed(lambda: nmfimg.factorize(M, rank, target_error=error * WITHIN))
+    return seconds if relative_error(M, result.W, result.H) <= error * WITHIN * 1.00001 else np.inf
+
+
+def call(*arguments, **options):
+    return subprocess.run(list(map(str, arguments)), check=True, capture_output=True, **options)
+
+
+def record_of(*arguments):
+    return json.loads(call(NMFIMG, *arguments, "--json", "--force").stdout)
+
+
+def seconds_and_peak_bytes(*command):
+    """Of a whole process. It is started from a small one, as a child inherits its parent's peak."""
+    script = (
+        "import resource, subprocess, sys, time; began = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    seconds, peak = map(float, call(sys.executable, "-c", script, *command).stdout.split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
+
+
+def table(header, rows):
+    print(markdown_table(header, [list(map(str, row)) for row in rows]), flush=True)

@@ -1,0 +1,157 @@
+"""Each feature beside its floor: starting Python, decoding, bare matrix products and encoding."""
+
+import io
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+import nmfimg
+from benchmarks import common
+from benchmarks.common import call, record_of, timed
+from nmfimg.core import adm
+from nmfimg.core.problem import sketch_width
+from nmfimg.imaging import planes, write
+from nmfimg.jobs.fit import plane_ranks
+from nmfimg.jobs.settings import Settings
+from nmfimg.jobs.subject import prepare, read_picture
+
+
+def products_seconds(M, rank, history, passes_to_score=0):
+    """The time of a run's matrix products alone, on arrays that are ready and warm."""
+    width = sketch_width(rank) if passes_to_score or any(row.estimated for row in history) else rank
+    (W, Ht), (A, B) = ([np.ones((side, k), M.dtype) for side in M.shape] for k in (rank, width))
+    K = np.ones((rank, rank), M.dtype)
+
+    def products():
+        for _ in range(2):
+            M @ B, M.T @ A
+        for row in history[1:]:
+            if row.estimated or (passes_to_score and row.iteration < len(history) - 3):
+                A @ (B.T @ Ht), B @ (A.T @ W)
+            else:
+                M @ Ht, M.T @ W
+            for _ in range(passes_to_score):
+                M @ Ht
+            for _ in range(adm.REPEATS):
+                W @ K, Ht @ K
+            W.T @ W, Ht.T @ Ht, Ht.T @ Ht
+
+    return timed(products)[0]
+
+
+def command_floor(source, settings, rank, start_up):
+    decoding, (picture, _) = timed(lambda: read_picture(source, settings))
+    subject = prepare(picture, settings)
+    seconds, factored = start_up + decoding, []
+    for plane, k in zip(subject.planes, plane_ranks(subject, rank), strict=True):
+        result = nmfimg.factorize(plane.values, k, mask=subject.known, keep_fill=True)
+        seconds += products_seconds(plane.values, k, result.history, subject.known is not None)
+        seconds += timed(partial(np.matmul, result.W, result.H))[0]
+        factored.append(planes.FactoredPlane(result.W, result.H, plane.offset))
+    picture.pixels = planes.render(factored, picture.pixels.dtype)
+    return (
+        seconds
+        + timed(
+            lambda: write.encode(picture, write.natural_suffix(picture.pixels.dtype, picture.style))
+        )[0]
+    )
+
+
+def row(label, seconds, floor):
+    return [label, f"{seconds:.4g} s", f"{floor:.4g} s", f"{seconds / floor:.1f}×"]
+
+
+def library_rows(small, large):
+    for label, M, rank in [
+        ("128×96, rank 16", small[:96, :128].copy(), 16),
+        ("768×512, rank 1", small, 1),
+        ("768×512, rank 64", small, 64),
+        ("768×512, rank 256", small, 256),
+        ("768×512, rank 64, float64", small.astype(float), 64),
+        ("12 MP, rank 1", large, 1),
+        ("12 MP, rank 64", large, 64),
+        ("12 MP, rank 64, float64", large.astype(float), 64),
+        ("16320×768, rank 64", np.hstack(np.split(large, 4)), 64),
+    ]:
+        seconds, result = timed(partial(nmfimg.factorize, M, rank), 5)
+        yield row(label, seconds, products_seconds(M, rank, result.history))
+
+
+def command_rows(data, folder):
+    small, large = common.kodak(data)[1], common.twelve_megapixels(data)
+    pixels = np.asarray(Image.open(large).convert("L"))
+    Image.open(small).resize((128, 85)).save(folder / "thumbnail.jpg")
+    Image.fromarray(np.hstack(np.split(pixels, 4))).save(folder / "panorama.jpg")
+    Image.fromarray(pixels * np.uint16(257)).save(folder / "deep.png", compress_level=1)
+    for dtype in ("uint16", "float32", "float64"):
+        tifffile.imwrite(folder / f"{dtype}.tif", pixels.astype(dtype))
+    Image.fromarray(np.random.default_rng(0).random(pixels.shape) < 0.5).save(
+        mask := folder / "mask.png"
+    )
+    start_up = timed(lambda: call(sys.executable, "-c", "import click, numpy, PIL.Image"), 9)[0]
+    output = ["--out-dir", folder / "out"]
+
+    for label, source, options, settings in [
+        ("128×85 JPEG", folder / "thumbnail.jpg", [], Settings()),
+        ("768×512", small, [], Settings()),
+        ("768×512 `--rank 1`", small, ["-r", 1], Settings()),
+        ("768×512 `--rank 50%`", small, ["-r", "50%"], Settings()),
+        ("768×512 `--color`", small, ["--color"], Settings(color=True)),
+        ("768×512 `--psnr 35`", small, ["--psnr", 35], Settings()),
+        ("12 MP JPEG", large, [], Settings()),
+        ("12 MP `--rank 1`", large, ["-r", 1], Settings()),
+        ("12 MP `--psnr 24`", large, ["--psnr", 24], Settings()),
+        ("12 MP `--mask`, half known", large, ["--mask", mask], Settings(mask=mask)),
+        ("16320×768 JPEG", folder / "panorama.jpg", [], Settings()),
+        ("12 MP 16-bit PNG", folder / "deep.png", [], Settings()),
+        *(
+            (f"12 MP {dtype} TIFF", folder / f"{dtype}.tif", [], Settings())
+            for dtype in ("uint16", "float32", "float64")
+        ),
+        (
+            "12 MP `--color --save-factors`",
+            large,
+            ["--color", "--save-factors"],
+            Settings(color=True),
+        ),
+    ]:
+        seconds, record = timed(partial(record_of, "factor", source, *options, *output))
+        yield row(label, seconds, command_floor(source, settings, record["rank"], start_up))
+
+    saved = Path(record["output"]).with_suffix(".npz")
+    seconds, record = timed(partial(record_of, "reconstruct", saved))
+    picture, _ = read_picture(Path(record["output"]), Settings(color=True))
+    product = timed(
+        partial(np.matmul, np.ones((len(pixels), 96), "f4"), np.ones((96, pixels.shape[1]), "f4"))
+    )[0]
+    yield row(
+        "`reconstruct` of that",
+        seconds,
+        start_up + product + timed(lambda: write.encode(picture, ".png"))[0],
+    )
+
+    faces = sorted((data / "orl").glob("*/*.pgm"))
+    decoding, images = timed(
+        lambda: [np.asarray(Image.open(io.BytesIO(path.read_bytes()))) for path in faces]
+    )
+    M = np.array(images, np.float32).reshape(len(faces), -1).T
+    seconds, _ = timed(partial(record_of, "parts", data / "orl", "-r", 49, *output))
+    yield row(
+        "`parts`, 400 faces, rank 49",
+        seconds,
+        start_up + decoding + products_seconds(M, 49, nmfimg.factorize(M, 49).history),
+    )
+
+
+def run(data, out):
+    small, large = common.gray(common.kodak(data)[1]), common.gray(common.twelve_megapixels(data))
+    common.table(
+        ["`factorize`", "time", "products alone", "ratio"], list(library_rows(small, large))
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        common.table(["command", "time", "floor", "ratio"], list(command_rows(data, Path(folder))))

@@ -1,0 +1,228 @@
+"""What `factorize` promises for any input."""
+
+import numpy as np
+import pytest
+from matrices import CAMERA, awkward, decibels, stars, true_error
+
+import nmfimg
+from nmfimg import StopReason, defaults
+from nmfimg.core import solve
+from nmfimg.core.diagnostics import svd_errors, truncated_svd
+
+AWKWARD = awkward()
+SMALL = CAMERA[::4, ::4]
+both_solvers = pytest.mark.parametrize("solver", defaults.SOLVERS)
+
+
+def check_result(M, rank, result):
+    W, H = result.W, result.H
+    assert (W.shape, H.shape) == ((len(M), rank), (rank, M.shape[1]))
+    assert W.dtype == H.dtype == (np.float64 if M.dtype == np.float64 else np.float32)
+    for factor in (W, H):
+        assert np.isfinite(factor).all()
+        assert not np.signbit(factor).any()
+    assert result.relative_error == pytest.approx(
+        true_error(M, W, H), rel=1e-3, abs=3 * float(np.finfo(W.dtype).eps)
+    )
+    exact_rows = [row.relative_error for row in result.history if not row.estimated]
+    assert result.relative_error <= min(exact_rows) * 1.01
+    lengths = np.linalg.norm(W, axis=0)
+    np.testing.assert_allclose(lengths[lengths > 0], 1, rtol=1e-4)
+    assert (np.diff(np.linalg.norm(H / (H.max() or 1), axis=1)) < 1e-5).all()
+
+
+@both_solvers
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_matrices(name, solver):
+    M = AWKWARD[name]
+    before = M.copy()
+    for init in defaults.STARTS:
+        rank = min(6, *M.shape)
+        check_result(M, rank, nmfimg.factorize(M, rank, init=init, solver=solver, max_iter=40))
+    np.testing.assert_array_equal(M, before)
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_matrices_come_near_the_svd_limit(name):
+    M = AWKWARD[name]
+    rank = min(6, *M.shape)
+    s = np.linalg.svd(M / np.float64(M.max() or 1), compute_uv=False)
+    limit = np.linalg.norm(s[rank:]) / (np.linalg.norm(s) or 1)
+    assert limit * 0.999 - 1e-7 <= nmfimg.factorize(M, rank).relative_error <= 1.15 * limit + 3e-5
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_properties_of_random_problems(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(2, 200, 2)
+    M = (
+        rng.random(shape) ** rng.uniform(1, 8) * (rng.random(shape) < rng.uniform(0.05, 1))
+    ).astype(rng.choice(["f4", "f8"]))
+    rank = int(rng.integers(1, min(shape) // 2 + 1))
+    options = {
+        "init": str(rng.choice(list(defaults.STARTS))),
+        "solver": defaults.SOLVERS[seed % 2],
+        "seed": seed,
+    }
+    result = nmfimg.factorize(M, rank, **options)
+    check_result(M, rank, result)
+    s = np.linalg.svd(M.astype(float), compute_uv=False)
+    assert result.relative_error >= np.linalg.norm(s[rank:]) / np.linalg.norm(s) * (1 - 1e-4)
+    np.testing.assert_array_equal(nmfimg.factorize(M, rank, **options).W, result.W)
+
+
+@both_solvers
+@pytest.mark.parametrize("init", defaults.STARTS)
+@pytest.mark.parametrize("scale", [1e-20, 1 / 255, 1e20])
+def test_scale_changes_nothing(scale, init, solver):
+    plain, scaled = (
+        nmfimg.factorize(SMALL * factor, 9, init=init, solver=solver) for factor in (1.0, scale)
+    )
+    assert scaled.iterations == plain.iterations
+    np.testing.assert_allclose(scaled.W, plain.W, atol=1e-6)
+    np.testing.assert_allclose(scaled.H / scale, plain.H, atol=1e-3)
+
+
+@pytest.mark.parametrize("M", [SMALL[:40], SMALL[:, :40]], ids=["wide", "tall"])
+def test_full_rank_is_exact(M):
+    result = nmfimg.factorize(M, 40)
+    assert result.stop_reason == StopReason.EXACT
+    np.testing.assert_allclose(result.W @ result.H, M, rtol=3e-7)
+
+
+@pytest.mark.parametrize("noise", [1e-1, 1e-2, 1e-3, 1e-4, 1e-5])
+def test_error_is_true_near_an_exact_fit(noise):
+    rng = np.random.default_rng(0)
+    M = (rng.random((700, 3)) @ rng.random((3, 900)) + noise * rng.random((700, 900))).astype(
+        np.float32
+    )
+    check_result(M, 4, nmfimg.factorize(M, 4))
+
+
+@pytest.mark.parametrize(
+    "M",
+    [
+        CAMERA,
+        255 - 255 * (CAMERA < 30),
+        stars(),
+        2 - stars(1),
+        np.eye(500) + np.eye(500, k=1),
+        np.full((900, 900), 0.9, "f4") - np.eye(900, dtype="f4") / 9,
+    ],
+    ids=["photo", "ink", "stars", "dust", "band", "nearly white"],
+)
+@pytest.mark.parametrize("rank", [4, 24])
+def test_every_row_of_the_history_is_within_a_tenth_of_a_db(M, rank, monkeypatch):
+    truths, record = [], solve.Run.record
+
+    def spy(self, iterate, *arguments):
+        truths.append(true_error(M, iterate.W, iterate.Ht.T))
+        return record(self, iterate, *arguments)
+
+    monkeypatch.setattr(solve.Run, "record", spy)
+    history = nmfimg.factorize(M, rank).history
+    assert (
+        max(
+            abs(decibels(row.relative_error, truth))
+            for row, truth in zip(history, truths, strict=True)
+        )
+        < 0.1
+    )
+
+
+def test_a_large_photo_uses_the_sketch_and_finishes_on_the_matrix():
+    history = nmfimg.factorize(CAMERA, 16).history
+    assert history[5].estimated
+    assert not any(row.estimated for row in history[-3:])
+
+
+@both_solvers
+@pytest.mark.parametrize("count", [0, 1, 2, 5, 120])
+def test_tol_zero_runs_exactly_max_iter(solver, count):
+    result = nmfimg.factorize(CAMERA, 4, solver=solver, max_iter=count, tol=0)
+    assert [row.iteration for row in result.history] == list(range(count + 1))
+    assert result.stop_reason == StopReason.MAX_ITER
+    check_result(CAMERA, 4, result)
+
+
+@both_solvers
+@pytest.mark.parametrize("slack", [1.3, 1.02, 0.9995])
+def test_target_stops_at_once_and_not_for_slow_progress(solver, slack):
+    target = nmfimg.factorize(CAMERA, 24, solver=solver).relative_error * slack
+    result = nmfimg.factorize(CAMERA, 24, solver=solver, target_error=target)
+    assert result.stop_reason == StopReason.TARGET
+    assert true_error(CAMERA, result.W, result.H) <= target * 1.00001
+    assert all(row.relative_error > target for row in result.history[:-1])
+
+
+def test_an_impossible_target_runs_to_max_iter_and_keeps_the_best():
+    result = nmfimg.factorize(SMALL, 4, target_error=1e-3, max_iter=150)
+    assert (result.stop_reason, result.iterations) == (StopReason.MAX_ITER, 150)
+    assert result.relative_error <= nmfimg.factorize(SMALL, 4).relative_error * 1.0001
+
+
+def test_callback_sees_every_row_and_can_stop_the_run():
+    rows = []
+    result = nmfimg.factorize(SMALL, 8, callback=lambda row: rows.append(row) or row.iteration == 3)
+    assert [row.iteration for row in rows] == [0, 1, 2, 3]
+    assert result.stop_reason == StopReason.CALLBACK
+
+
+def test_max_time():
+    assert nmfimg.factorize(SMALL, 8, max_time=1e-9).stop_reason == StopReason.MAX_TIME
+
+
+@both_solvers
+@pytest.mark.parametrize("scale", [1, 1e20])
+def test_a_given_start_is_used_and_not_modified(solver, scale):
+    M = SMALL * np.float32(scale)
+    first = nmfimg.factorize(M, 8)
+    W, H = first.W.copy(), first.H.copy()
+    second = nmfimg.factorize(M, 8, init=(W, H), solver=solver)
+    assert second.history[0].relative_error == pytest.approx(first.relative_error, rel=1e-3)
+    assert second.history[3].relative_error < first.relative_error * 1.05
+    np.testing.assert_array_equal(W, first.W)
+    np.testing.assert_array_equal(H, first.H)
+
+
+def test_wild_constants_still_give_a_finite_pair():
+    result = nmfimg.factorize(SMALL, 30, solver="adm-classic", alpha=1e-30, beta=1e-30)
+    check_result(SMALL, 30, result)
+
+
+@pytest.mark.parametrize(
+    ("M", "options", "message"),
+    [
+        (SMALL, {"rank": 129}, "larger than the shorter side"),
+        (SMALL, {"rank": 0}, "rank must be"),
+        (SMALL, {"rank": 2.5}, "rank must be"),
+        (-1.0 * SMALL, {}, "negative"),
+        (SMALL + np.inf, {}, "infinite"),
+        (SMALL * np.nan, {}, "nothing is known"),
+        (np.zeros((0, 3)), {}, "empty"),
+        (np.zeros(3), {}, "2 dimensions"),
+        (SMALL + 0j, {}, "real numbers"),
+        (np.full((99, 99), 3e38, "f4"), {}, "overflows"),
+        (SMALL, {"init": "best"}, "init must be one of"),
+        (SMALL, {"init": (np.ones((128, 3)), np.ones((3, 128)))}, "must have shapes"),
+        (SMALL, {"init": (-np.ones((128, 2)), np.ones((2, 128)))}, "nonnegative"),
+        (SMALL, {"solver": "hals"}, "solver must be one of"),
+        (SMALL, {"tol": float("nan")}, "tol must be"),
+        (SMALL, {"alpha": 1.0}, "adm-classic"),
+        (SMALL, {"sparsity": 2}, "at most 1"),
+        (SMALL, {"mask": np.ones((3, 3))}, "mask has shape"),
+    ],
+)
+def test_bad_arguments_are_named(M, options, message):
+    with pytest.raises(ValueError, match=message):
+        nmfimg.factorize(M, **{"rank": 2} | options)
+
+
+@pytest.mark.parametrize(
+    "M", [CAMERA[:300], CAMERA[:, :300], CAMERA[:60, :60]], ids=["wide", "tall", "small"]
+)
+def test_svd_limits_match_lapack(M):
+    s = np.linalg.svd(M.astype(float), compute_uv=False)
+    exact = np.sqrt(np.cumsum(s[::-1] ** 2)[::-1] / (s**2).sum())
+    assert abs(decibels(true_error(M, *truncated_svd(M, 20)), exact[20])) < 0.005
+    assert abs(decibels(svd_errors(M, 40)[:31], exact[:31])).max() < 0.2
