@@ -1,6 +1,7 @@
 """Click parameter types."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ class _Rank(click.ParamType[Any]):
         text = str(value).strip()
         if re.fullmatch("[0-9]{1,12}", text) and int(text) > 0:
             return int(text)
-        if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and 0 < float(text[:-1]) <= 100:
+        if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and 1e-8 <= float(text[:-1]) <= 100:
             return f"{float(text[:-1]):.8f}".rstrip("0").rstrip(".") + "%"
         self.fail(
             f"{value!r} is neither a whole number from 1, nor a share up to 100%.", param, ctx
@@ -63,15 +64,15 @@ class ListOf(click.ParamType[Any]):
 
 class _OutputImage(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        path = Path(value)
-        if value != "-" and path.suffix.lower() not in defaults.OUTPUT_FORMATS:
+        # `Path` would drop the slash that ends a folder's name.
+        if value != "-" and os.path.splitext(value)[1].lower() not in defaults.OUTPUT_FORMATS:
             self.fail(
                 f"{value!r} must end in one of {' '.join(defaults.OUTPUT_FORMATS)}; "
                 "for a folder, use --out-dir.",
                 param,
                 ctx,
             )
-        return path
+        return Path(value)
 
 
 class _AnyPath(click.Path):

@@ -14,7 +14,7 @@ import numpy as np
 from nmfimg.arrays import Array, row_blocks
 from nmfimg.errors import InputError, describe
 from nmfimg.imaging import samples as convert
-from nmfimg.imaging.formats import COLOUR_TO_GRAY, Decoded, Reader, too_large
+from nmfimg.imaging.formats import COLOUR_TO_GRAY, Decoded, Reader, damaged, too_large
 from nmfimg.imaging.picture import Picture
 
 # Signature, format, and the reader's module and class. A module is imported only when needed.
@@ -24,15 +24,16 @@ _FORMATS = (
     (rb"II[*+]\0|MM\0[*+]", "TIFF", "tiff", "TiffReader"),
     (rb"P[1-6]\s", "Netpbm", "netpbm", "NetpbmReader"),
     (rb"GIF8", "GIF", "pillow", "PillowReader"),
-    (rb"BM", "BMP", "pillow", "PillowReader"),
+    (rb"BM.{12}.\0\0\0", "BMP", "pillow", "PillowReader"),
     (rb"RIFF....WEBP", "WEBP", "pillow", "PillowReader"),
-    (rb"....ftyp(....){0,6}avi[fs]", "AVIF", "pillow", "PillowReader"),
+    (rb"....ftyp(....){0,6}avi[fs]", "AVIF", "pillow", "AvifReader"),
     (rb"....ftyp(hei|hev|mif1|msf1)", "HEIC", "heic", "HeicReader"),
     (rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "JPEG2000", "pillow", "Jpeg2000Reader"),
 )
 
-# libpng's remarks on harmless quirks would otherwise reach the terminal.
-logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+# The decoders' remarks on harmless quirks would otherwise reach the terminal.
+for _library in ("imagecodecs", "tifffile"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 class ImageFile:
@@ -71,8 +72,8 @@ class ImageFile:
     ) -> Picture:
         self.pixel_count(frame)
         stored_channel = 0
-        if self._reader.channels > 1:
-            stored_channel, channel = _chosen(channel, self._reader.channels, "channel"), None
+        if (count := self._reader.channel_count(frame or 0)) > 1:
+            stored_channel, channel = _chosen(channel, count, "channel"), None
         with self._decoding():
             decoded = self._reader.decode(
                 frame or 0, stored_channel, gray_will_do=not color and channel is None
@@ -88,9 +89,10 @@ class ImageFile:
         except (InputError, MemoryError):
             raise
         except Exception as error:
-            raise InputError(
-                f"damaged, cut short or unsupported {self._format} file ({describe(error)[:80]})"
-            ) from error
+            # Their words help a user only where they name a feature or a limit.
+            detail = describe(error)
+            is_helpful = re.search("not supported|nsupported (?!operand)|requires|limit", detail)
+            raise damaged(self._format, f" ({detail[:100]})" if is_helpful else "") from error
 
 
 def _chosen(index: int | None, count: int, noun: str) -> int:
@@ -108,7 +110,7 @@ def _finished(decoded: Decoded, channel: int | None, *, color: bool) -> Picture:
         raise InputError(f"has {pixels.dtype} samples, which are not real numbers")
     if pixels.shape[2] in (2, 4):
         pixels, alpha = pixels[..., :-1], pixels[..., -1]
-        if alpha.min() < convert.white(alpha.dtype):
+        if (alpha < convert.opaque(alpha)).any():
             pixels = convert.over_white(pixels, alpha, is_premultiplied=decoded.is_premultiplied)
             conversions.append("transparency laid over white")
 

@@ -62,14 +62,20 @@ def luma(rgb: Array) -> Array:
     )
 
 
+def opaque(alpha: Array) -> float:
+    """Float alpha runs to 1, unless the whole picture is on a larger scale, such as 0 to 255."""
+    if alpha.dtype.kind != "f":
+        return white(alpha.dtype)
+    return float(alpha.max(initial=1, where=np.isfinite(alpha)))
+
+
 def over_white(colour: Array, alpha: Array, *, is_premultiplied: bool) -> Array:
-    opaque = white(colour.dtype)
+    top = opaque(alpha)
     flat = np.empty(colour.shape, colour.dtype)
     for rows in row_blocks(colour.shape, 1 << 16):
-        cover = alpha[rows, :, None].astype(working_type(colour.dtype)) / opaque
+        cover = alpha[rows, :, None].astype(working_type(colour.dtype)) / top
         store(
-            colour[rows] * (np.ones_like(cover) if is_premultiplied else cover)
-            + opaque * (1 - cover),
+            colour[rows] * (np.ones_like(cover) if is_premultiplied else cover) + top * (1 - cover),
             flat[rows],
         )
     return flat

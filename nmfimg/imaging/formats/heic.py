@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from nmfimg.errors import InputError
-from nmfimg.imaging.formats import Decoded, Reader
+from nmfimg.imaging.formats import Decoded, Reader, check_coded_sizes
 from nmfimg.imaging.picture import Style
 from nmfimg.imaging.samples import fill_range
 
@@ -15,6 +15,7 @@ class HeicReader(Reader):
     def __init__(self, file: BinaryIO, format_name: str, max_pixels: int) -> None:
         if not find_spec("pillow_heif"):
             raise InputError("is HEIC, which needs the extra 'heic': pip install pillow-heif")
+        check_coded_sizes(file, max_pixels)
         import pillow_heif
 
         self._images = pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)

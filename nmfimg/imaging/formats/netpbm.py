@@ -12,7 +12,10 @@ from nmfimg.imaging.samples import fill_range
 class NetpbmReader(Reader):
     def __init__(self, file: BinaryIO, format_name: str, max_pixels: int) -> None:
         self._netpbm = netpbm = NetpbmFile(file)
-        size = file.seek(0, 2)
+        size = file.seek(-1, 2) + 1
+        # Netpbm's own tools refuse this too: the last number may have lost digits.
+        if netpbm.magicnumber in ("P2", "P3") and file.read(1).isdigit():
+            raise InputError("is cut short, or lacks the line break after its last number")
         # netpbmfile would take a further image's header for pixels.
         is_binary = netpbm.magicnumber in ("P5", "P6")
         file.seek(

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +15,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 from nmfimg.arrays import Array
 from nmfimg.errors import InputError
 from nmfimg.imaging import samples as convert
-from nmfimg.imaging.formats import Decoded, Reader
-from nmfimg.imaging.picture import Resolution, Style
+from nmfimg.imaging.formats import Decoded, Reader, damaged
+from nmfimg.imaging.picture import UNITS_PER_INCH, Resolution, Style
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB)
@@ -27,6 +28,8 @@ _UNITS = {
     RESUNIT.MILLIMETER: "mm",
     RESUNIT.MICROMETER: "um",
 }
+_RAW = "holds only a preview or camera raw data; export it as TIFF or JPEG first"
+_OME_UNITS = {"µm": "um", "nm": "nm", "mm": "mm", "cm": "cm", "m": "m"}
 _NOT_FRAMES = ("thumbnail", "label", "macro", "overview")
 
 
@@ -41,13 +44,16 @@ class TiffReader(Reader):
         with _refusing_damage():
             # An OME file may name other files; only this one is the input.
             self._tiff = tifffile.TiffFile(file, name="input", _multifile=False)
+            if not self._tiff.pages:
+                raise damaged("TIFF")
             self._frames = list(_frames(self._tiff))
-        if not self._frames or self._tiff.is_dng:
-            raise InputError(
-                "holds only a preview or camera raw data; export it as TIFF or JPEG first"
-            )
+        if self._tiff.is_dng or not self._frames:
+            raise InputError(_RAW)
         self.frames = len(self._frames)
-        self.channels = len(self._frames[0].pages) * _channels_in(self._frames[0].series.keyframe)
+
+    def channel_count(self, frame: int) -> int:
+        series, pages = self._frames[frame]
+        return len(pages) * _channels_in(series.keyframe)
 
     def pixel_count(self, frame: int) -> int:
         page = self._frames[frame].series.keyframe
@@ -68,14 +74,9 @@ class TiffReader(Reader):
         if _channels_in(layout) > 1:
             samples = samples[..., sample : sample + 1]
         conversions: list[str] = []
-        profile = (
-            layout.iccprofile
-            if layout.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE)
-            else None
-        )
         return Decoded(
             _as_gray_or_rgb(samples, layout, conversions),
-            Style(self._resolution(layout), profile, is_tiff=True),
+            Style(self._resolution(layout), layout.iccprofile, is_tiff=True),
             orientation=int(layout.tags.valueof("Orientation", 1)),
             is_premultiplied=EXTRASAMPLE.ASSOCALPHA in layout.extrasamples[:1],
             conversions=conversions,
@@ -97,6 +98,8 @@ class TiffReader(Reader):
         return np.asarray(page.asarray())
 
     def _resolution(self, page: Any) -> Resolution | None:
+        if resolution := _ome_resolution(self._tiff.ome_metadata or ""):
+            return resolution
         unit = (self._tiff.imagej_metadata or {}).get("unit") or _UNITS.get(page.resolutionunit)
         if not unit or "XResolution" not in page.tags or "YResolution" not in page.tags:
             return None
@@ -104,19 +107,40 @@ class TiffReader(Reader):
         return Resolution(x / x_per, y / y_per, str(unit)) if x and y and x_per and y_per else None
 
 
+def _ome_resolution(xml: str) -> Resolution | None:
+    sizes = set(re.findall(r'PhysicalSize([XY](?:Unit)?)="([^"]*)"', xml))
+    stated = dict(sizes)
+    if len(stated) < len(sizes):  # Its images differ in pixel size.
+        return None
+    try:
+        x_unit, y_unit = (_OME_UNITS[stated.get(f"{axis}Unit", "µm")] for axis in "XY")
+        x = 1 / float(stated["X"])
+        y = UNITS_PER_INCH[y_unit] / UNITS_PER_INCH[x_unit] / float(stated["Y"])
+    except (KeyError, ValueError, ZeroDivisionError):
+        return None
+    return Resolution(x, y, x_unit) if all(2**-32 < value < 2**32 for value in (x, y)) else None
+
+
+def _series(tiff: tifffile.TiffFile) -> list[Any]:
+    found: list[Any] = list(tiff.series)
+    is_pyramid = len(found) == 1 and found[0].is_pyramidal and found[0].keyframe.is_tiled
+    if not found or found[0].kind != "generic" or is_pyramid:
+        return found
+    # tifffile regroups such pages by size; a user counts them in the order of the file.
+    pages: list[Any] = []
+    for page in (page.aspage() for page in tiff.pages):
+        # A thumbnail may carry the picture itself as a child.
+        pages += (page.pages or []) if page.is_reduced else [page]
+    return [tifffile.TiffPageSeries([page]) for page in pages]
+
+
 def _frames(tiff: tifffile.TiffFile) -> Iterator[_Frame]:
-    all_series: list[Any] = list(tiff.series)
-    if all_series and all_series[0].kind == "generic":
-        # tifffile regroups such pages by size; a user counts them in the order of the file.
-        all_series = [tifffile.TiffPageSeries([page.aspage()]) for page in tiff.pages]
-    for series in all_series:
+    for series in _series(tiff):
         page = series.keyframe
         if page.is_reduced or page.is_mask or series.name.lower() in _NOT_FRAMES:
             continue
         count = series.size // page.size
-        if count * page.size * page.bitspersample > 8 * tiff.filehandle.size and count > len(
-            tiff.pages
-        ):
+        if series.nbytes > tiff.filehandle.size and count > len(tiff.pages):
             raise InputError("is cut short, or its other frames are stored in other files")
         places = np.arange(count).reshape(
             series.shape[: series.ndim - page.ndim] if count > 1 else ()
@@ -128,16 +152,23 @@ def _frames(tiff: tifffile.TiffFile) -> Iterator[_Frame]:
         )
 
 
+def _model(page: Any) -> Any:
+    """Where the file names no colour model, the one that libtiff assumes."""
+    if "PhotometricInterpretation" in page.tags:
+        return page.photometric
+    return PHOTOMETRIC.RGB if page.samplesperpixel in (3, 4) else PHOTOMETRIC.MINISBLACK
+
+
 def _channels_in(page: Any) -> int:
     """A gray page's further samples are channels, unless it declares them as something else."""
-    is_multichannel = page.photometric in _GRAY and all(
+    is_multichannel = _model(page) in _GRAY and all(
         kind == EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples
     )
     return int(page.samplesperpixel) if is_multichannel else 1
 
 
 def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
-    model = page.photometric
+    model = _model(page)
     colours = {PHOTOMETRIC.SEPARATED: 4, PHOTOMETRIC.PALETTE: 1}.get(
         model, 1 if model in _GRAY else 3
     )
@@ -153,7 +184,7 @@ def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
 
     if model == PHOTOMETRIC.MINISWHITE:
         # Signed and float samples are measurements, with no white to count down from.
-        if colour.dtype.kind == "u" and "PhotometricInterpretation" in page.tags:
+        if colour.dtype.kind == "u":
             colour = ~colour
     elif model == PHOTOMETRIC.PALETTE:
         table = page.colormap.T >> 8 if page.colormap.max() > 255 else page.colormap.T
@@ -165,6 +196,8 @@ def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
     elif model == PHOTOMETRIC.YCBCR:
         if page.compression not in _JPEG:  # The JPEG decoder has done it already.
             colour = convert.ycbcr_to_rgb(colour)
+    elif model in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
+        raise InputError(_RAW)
     elif model not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB):
         raise InputError(f"has the unsupported colour model {getattr(model, 'name', model)}")
     return np.concatenate([colour, alpha], axis=2) if has_alpha else colour
@@ -191,4 +224,4 @@ def _refusing_damage() -> Iterator[None]:
     finally:
         logger.removeFilter(collect)
     if complaints:
-        raise InputError("damaged TIFF file: it is cut short, or its directory is broken")
+        raise damaged("TIFF")
