@@ -155,6 +155,11 @@ GENERATED = {
     "tiff jpeg gray": (tiff(GRAY, compression="jpeg"), GRAY, 3),
     "tiff jpeg cmyk": (saved("TIFF", RGB, mode="CMYK", compression="jpeg"), RGB, 6),
     "tiff ycbcr": (saved("TIFF", RGB, mode="YCbCr"), RGB, 3),
+    "tiff jpeg planar ycbcr": (
+        tiff(np.moveaxis(Image.fromarray(RGB).convert("YCbCr"), 2, 0), photometric="ycbcr",
+             planarconfig="separate", compression="jpeg", subsampling=(1, 1)), RGB, 5),
+    "tiff palette 16": (tiff(GRAY16, colormap=~np.tile(np.arange(65536, dtype="u2"), (3, 1))),
+                        ~GRAY16),
     "tiff webp": (tiff(RGB, compression="webp"), RGB),
     "tiff subifds": (tiff(*PYRAMID, tile=(16, 16)), RGB),
     "ome pyramid": (tiff(*PYRAMID, ome=True), RGB),
@@ -282,6 +287,16 @@ def test_three_channels_are_not_colours(contents):
     Path("in.tif").write_bytes(contents)
     assert "has 3 channels; choose one with --channel" in factor("in.tif", code=1)["error"]
     assert_same(read(contents, channel=1), RGB16[..., 1])
+
+
+def test_stack_with_axes_of_length_one():
+    stack = STACK[0, :, 0]
+    assert_same(read(tiff(stack[None, :, None, ..., None], metadata={}), 2), stack[2])
+
+
+def test_rows_are_not_taken_for_frames():
+    Path("in.tif").write_bytes(tiff(np.dstack([GRAY] * 5), metadata={"axes": "YXC"}))
+    assert "stores each row as a page" in factor("in.tif", "--frame", 0, code=1)["error"]
 
 
 def test_channels_may_differ_between_frames():

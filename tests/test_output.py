@@ -136,6 +136,13 @@ def test_imagej_unit(unit, per_inch):
         assert image.info.get("dpi") == (per_inch and pytest.approx((per_inch / 2, per_inch * 2)))
 
 
+def test_micro_sign_gets_imagejs_spelling():
+    description = "ImageJ=1.53\nunit=µm\n".encode()
+    tifffile.imwrite("in.tif", NOISE, description=description, resolution=(2, 2), metadata=None)
+    with tifffile.TiffFile(factor("in.tif")["output"]) as written:
+        assert written.imagej_metadata["unit"] == "\\u00B5m"
+
+
 def test_ome_pixel_size():
     metadata = {"PhysicalSizeX": 0.25, "PhysicalSizeY": 500, "PhysicalSizeYUnit": "nm"}
     tifffile.imwrite("in.ome.tif", NOISE[..., 0], metadata=metadata)

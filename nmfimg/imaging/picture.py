@@ -11,7 +11,9 @@ UNITS_PER_INCH = {
     "cm": 2.54,
     "mm": 25.4,
     "um": 25_400.0,
+    "µm": 25_400.0,
     "micron": 25_400.0,
+    "microns": 25_400.0,
     "\\u00B5m": 25_400.0,  # ImageJ's spelling of µm
     "nm": 25_400_000.0,
 }

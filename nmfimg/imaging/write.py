@@ -88,9 +88,10 @@ def encode_tiff(pixels: Array, style: Style, *, is_stack: bool = False) -> bytes
         options = {"imagej": True, "metadata": {"axes": "ZYX"} if is_stack else {}}
         if resolution:
             options["resolution"] = resolution[:2]
-            options["metadata"]["unit"] = resolution.unit.encode(
-                "ascii", "backslashreplace"
-            ).decode()
+            options["metadata"]["unit"] = "".join(
+                letter if letter.isascii() else f"\\u{ord(letter):04X}"  # ImageJ's own escape.
+                for letter in resolution.unit
+            )
     elif resolution and resolution.unit == "cm":
         options.update(resolution=resolution[:2], resolutionunit="centimeter")
     elif resolution and (dpi := resolution.dpi()) and max(dpi) < 2**32:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, RESUNIT
 
 from nmfimg.arrays import Array
 from nmfimg.errors import InputError
@@ -142,10 +142,12 @@ def _frames(tiff: tifffile.TiffFile) -> Iterator[_Frame]:
         count = series.size // page.size
         if series.nbytes > tiff.filehandle.size and count > len(tiff.pages):
             raise InputError("is cut short, or its other frames are stored in other files")
-        places = np.arange(count).reshape(
-            series.shape[: series.ndim - page.ndim] if count > 1 else ()
-        )
-        axis = series.axes[: places.ndim].find("C")
+        # The leading axes count the pages; the others, perhaps padded with ones, lie within a page.
+        leading = [math.prod(series.shape[:n]) for n in range(series.ndim + 1)].index(count)
+        if "Y" in series.axes[:leading]:
+            raise InputError("stores each row as a page; save it with its channels first")
+        places = np.arange(count).reshape(series.shape[:leading])
+        axis = series.axes[:leading].find("C")
         by_channel = np.moveaxis(places, axis, -1) if axis >= 0 else places[..., None]
         yield from (
             _Frame(series, pages) for pages in by_channel.reshape(-1, by_channel.shape[-1]).tolist()
@@ -187,14 +189,17 @@ def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
         if colour.dtype.kind == "u":
             colour = ~colour
     elif model == PHOTOMETRIC.PALETTE:
-        table = page.colormap.T >> 8 if page.colormap.max() > 255 else page.colormap.T
-        colour = table.astype(np.uint8)[stored[..., 0].astype(np.uint16)]
+        table = page.colormap.T
+        if page.bitspersample <= 8:  # Some writers leave such a table's values unscaled.
+            table = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
+        colour = table[stored[..., 0].astype(np.uint16)]
     elif model == PHOTOMETRIC.SEPARATED:
         colour = convert.cmyk_to_rgb(colour, conversions)
     elif model in _LAB:
         colour = convert.lab_to_rgb(colour, conversions, signed_ab=model == PHOTOMETRIC.CIELAB)
     elif model == PHOTOMETRIC.YCBCR:
-        if page.compression not in _JPEG:  # The JPEG decoder has done it already.
+        # The JPEG decoder has done it already, if it saw the three planes together.
+        if page.compression not in _JPEG or page.planarconfig == PLANARCONFIG.SEPARATE:
             colour = convert.ycbcr_to_rgb(colour)
     elif model in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
         raise InputError(_RAW)
