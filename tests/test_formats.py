@@ -156,7 +156,7 @@ GENERATED = {
     "tiff jpeg cmyk": (saved("TIFF", RGB, mode="CMYK", compression="jpeg"), RGB, 6),
     "tiff ycbcr": (saved("TIFF", RGB, mode="YCbCr"), RGB, 3),
     "tiff jpeg planar ycbcr": (
-        tiff(np.moveaxis(Image.fromarray(RGB).convert("YCbCr"), 2, 0), photometric="ycbcr",
+        tiff(np.stack(Image.fromarray(RGB).convert("YCbCr").split()), photometric="ycbcr",
              planarconfig="separate", compression="jpeg", subsampling=(1, 1)), RGB, 5),
     "tiff palette 16": (tiff(GRAY16, colormap=~np.tile(np.arange(65536, dtype="u2"), (3, 1))),
                         ~GRAY16),
