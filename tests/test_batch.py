@@ -69,7 +69,8 @@ def started(*arguments):
 
 def workers_of(process):
     children = psutil.Process(process.pid).children()
-    return [child for child in children if "--process-name" in child.cmdline()]
+    with suppress(psutil.NoSuchProcess):  # A short-lived helper; the caller asks again.
+        return [child for child in children if "--process-name" in child.cmdline()]
 
 
 def test_folders_are_mirrored_and_the_rest_is_counted():
@@ -189,6 +190,14 @@ def test_signal_to_the_group_leaves_no_orphan_or_traceback(number, delay, messag
         assert process.communicate(timeout=30) == (b"", message)
     assert process.returncode == 128 + number
     assert not list(Path().glob("out/*"))
+
+
+def test_workers_ignore_ctrl_c_from_their_first_moment():
+    numbered(2)
+    with started("in", "-q", "-j", "1") as process:
+        until(lambda: workers_of(process))[0].send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[1] == b""
+    assert process.returncode == 0
 
 
 def test_kill_9_then_resume():

@@ -79,6 +79,19 @@ def test_worker_killed_in_the_middle_of_a_job(tmp_path):
     assert factor("in/011.png", "--out-dir", "out", *slow)["status"] == "unchanged"
 
 
+def test_no_job_waits_on_a_worker_that_another_may_kill(cluster):
+    numbered(3)
+    os.mkfifo("pipe.png")
+    with (
+        distributed.Client(cluster.address) as client,
+        started("pipe.png", "in", "--scheduler", cluster.address) as process,
+    ):
+        with open("pipe.png", "wb") as pipe:
+            assert sum(map(len, client.processing().values())) == 1
+            pipe.write(Path("in/000.png").read_bytes())
+        assert process.communicate(timeout=60)[0].count(b'"status": "ok"') == 4
+
+
 def test_ctrl_c(cluster):
     numbered(200)
     with started("in", "--scheduler", cluster.address) as process:

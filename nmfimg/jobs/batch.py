@@ -120,7 +120,7 @@ def _finished(
             record = job.failure(
                 InputError(
                     "its worker was killed, perhaps for lack of memory; run again, "
-                    "with fewer --jobs"
+                    "with fewer --jobs or Dask workers"
                 )
                 if was_killed
                 else error

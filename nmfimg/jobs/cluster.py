@@ -82,8 +82,8 @@ class ClusterPool:
         threads = sum(counts.values())
         self._last_count = time.monotonic()
         if threads:
-            # A second job per thread hides the round trip.
-            self._slots, self._last_seen = 2 * threads, self._last_count
+            # No queue: Dask blames a worker's death on the jobs that wait there too.
+            self._slots, self._last_seen = threads, self._last_count
         elif self._last_count - self._last_seen > _PATIENCE_SECONDS:
             raise InputError("the Dask cluster has lost all its workers; run again to resume")
 
