@@ -200,6 +200,22 @@ def test_workers_ignore_ctrl_c_from_their_first_moment():
     assert process.returncode == 0
 
 
+def test_ctrl_c_inside_a_finalizer_is_not_lost():
+    script = """
+import signal, time, weakref
+from nmfimg.cli import cli, main
+
+@cli.command()
+def wait():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+    time.sleep(30)
+
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", script, "wait"], capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"nmfimg: interrupted\n")
+
+
 def test_kill_9_then_resume():
     numbered(40)
     os.mkfifo("pipe.png")  # Keeps the run from ending before it is killed.

@@ -45,7 +45,22 @@ def cli() -> None:
     """
 
 
+def _raise_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands inside a finalizer; bring it back a moment later."""
+    stop = lost.exc_value
+    if not isinstance(stop, KeyboardInterrupt | SystemExit):
+        sys.__unraisablehook__(lost)
+        return
+
+    def on_alarm(*_: object) -> None:
+        raise stop
+
+    signal.signal(signal.SIGALRM, on_alarm)
+    signal.setitimer(signal.ITIMER_REAL, 0.01)
+
+
 def main() -> None:
+    sys.unraisablehook = _raise_again
     console.prepare_streams()
     # As from `timeout` or a batch queue: stop the workers and restore the cursor on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
