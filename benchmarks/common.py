@@ -26,7 +26,9 @@ WITHIN = 10 ** (0.01 / 20)
 def machine():
     blas = threadpoolctl.threadpool_info()[0]
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "pillow"))
-    kernels = f"{blas['internal_api']} ({blas.get('architecture')} kernels, {blas['num_threads']} threads)"
+    kernels = "{internal_api} ({architecture} kernels, {num_threads} threads)".format_map(
+        {"architecture": "own"} | blas
+    )
     return f"{platform.machine()}, Python {platform.python_version()}, {packages}, {kernels}"
 
 

@@ -21,9 +21,9 @@ from nmfimg.jobs.settings import Settings
 from nmfimg.jobs.subject import prepare, read_picture
 
 
-def products_seconds(M, rank, history, passes_to_score=0):
+def products_seconds(M, rank, history, is_masked=False):
     """The time of a run's matrix products alone, on arrays that are ready and warm."""
-    width = sketch_width(rank) if passes_to_score or any(row.estimated for row in history) else rank
+    width = sketch_width(rank) if any(row.estimated for row in history) else rank
     (W, Ht), (A, B) = ([np.ones((side, k), M.dtype) for side in M.shape] for k in (rank, width))
     K = np.ones((rank, rank), M.dtype)
 
@@ -31,12 +31,12 @@ def products_seconds(M, rank, history, passes_to_score=0):
         for _ in range(2):
             M @ B, M.T @ A
         for row in history[1:]:
-            if row.estimated or (passes_to_score and row.iteration < len(history) - 3):
+            if row.estimated or is_masked:
                 A @ (B.T @ Ht), B @ (A.T @ W)
             else:
                 M @ Ht, M.T @ W
-            for _ in range(passes_to_score):
-                M @ Ht
+            if is_masked and not row.estimated:
+                M @ Ht  # The same work as forming WH to score it.
             for _ in range(adm.REPEATS):
                 W @ K, Ht @ K
             W.T @ W, Ht.T @ Ht, Ht.T @ Ht

@@ -1,19 +1,13 @@
 """Missing pixels: the experiments of Xu, Yin, Wen and Zhang (arXiv:1103.1168), and our default."""
 
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 import nmfimg
 from benchmarks import common
 from nmfimg.imaging.inpaint import interpolate
-from nmfimg.jobs import factor
-from nmfimg.jobs.plan import Job
-from nmfimg.jobs.settings import Settings
 
 RANK = 40
 PUBLISHED = {
@@ -44,13 +38,10 @@ def papers_method(M, known, rng):
     return result.W @ result.H / scale
 
 
-def our_command(source, known, folder):
-    """Seconds from reading to writing, and the picture."""
-    Image.fromarray(known).save(folder / "mask.png")
-    job = Job(
-        source, Settings(rank=RANK, mask=folder / "mask.png"), output=folder / "out.png", force=True
-    )
-    return common.timed(partial(factor.run, job))[0], common.gray(folder / "out.png")
+def our_method(M, known):
+    """What `factor --mask` does between reading and writing."""
+    result = nmfimg.factorize(interpolated(M, known), RANK, mask=known, keep_fill=True)
+    return result.W @ result.H
 
 
 def interpolated(M, known):
@@ -59,14 +50,14 @@ def interpolated(M, known):
     return filled
 
 
-def repair_figure(folder, out):
+def repair_figure(out):
     source = common.ROOT / "sample_images/camera.png"
     M = common.gray(source)
     known = np.random.default_rng(0).random(M.shape) < 0.2
     panels = {
         "20% of the pixels": M * known,
         "interpolation alone": interpolated(M, known),
-        f"nmfimg, rank {RANK}": our_command(source, known, folder)[1],
+        f"nmfimg, rank {RANK}": our_method(M, known),
     }
     figure = Figure((9, 3.3), layout="constrained")
     for index, (axes, (label, image)) in enumerate(
@@ -79,45 +70,36 @@ def repair_figure(folder, out):
 
 
 def run(data, out):
-    with tempfile.TemporaryDirectory() as name:
-        folder, rows = Path(name), []
-        for (picture, percent), published in PUBLISHED.items():
-            source = data / f"paper/{picture}.jpg"
-            M, measures = common.gray(source), []
-            for rng in map(np.random.default_rng, range(3)):
-                known = rng.random(M.shape) < percent / 100
-                slow, theirs = common.timed(partial(papers_method, M, known, rng), 1)
-                quick, ours = our_command(source, known, folder)
-                measures.append(
-                    [
-                        *(
-                            common.psnr(M, image)
-                            for image in (theirs, ours, interpolated(M, known))
-                        ),
-                        slow / quick,
-                    ]
-                )
-            *psnrs, ratio = np.mean(measures, axis=0)
-            rows.append(
-                [
-                    f"{picture}, {percent}%",
-                    published,
-                    *(f"{value:.2f}" for value in psnrs),
-                    f"{ratio:.0f}×",
-                ]
-            )
-        common.table(
+    rows = []
+    for (picture, percent), published in PUBLISHED.items():
+        M, measures = common.gray(data / f"paper/{picture}.jpg"), []
+        for rng in map(np.random.default_rng, range(5)):
+            known = rng.random(M.shape) < percent / 100
+            slow, theirs = common.timed(partial(papers_method, M, known, rng), 1)
+            quick, ours = common.timed(partial(our_method, M, known))
+            psnrs = [common.psnr(M, image) for image in (theirs, ours, interpolated(M, known))]
+            measures.append([*psnrs, slow / quick])
+        *psnrs, ratio = np.mean(measures, axis=0)
+        rows.append(
             [
-                "known pixels",
-                "paper",
-                "its method here",
-                "`--mask`",
-                "interpolation alone",
-                "`--mask` is faster by",
-            ],
-            rows,
+                f"{picture}, {percent}%",
+                published,
+                *(f"{value:.2f}" for value in psnrs),
+                f"{ratio:.0f}×",
+            ]
         )
-        repair_figure(folder, out)
+    common.table(
+        [
+            "known pixels",
+            "paper",
+            "its method here",
+            "`--mask`",
+            "interpolation alone",
+            "`--mask` is faster by",
+        ],
+        rows,
+    )
+    repair_figure(out)
 
     rows = []
     for rank in (20, 30, 40, 50):

@@ -133,7 +133,7 @@ def test_every_row_of_the_history_is_within_a_tenth_of_a_db(M, rank, monkeypatch
 def test_a_large_photo_uses_the_sketch_and_finishes_on_the_matrix():
     history = nmfimg.factorize(CAMERA, 16).history
     assert history[5].estimated
-    assert not any(row.estimated for row in history[-3:])
+    assert not any(row.estimated for row in history[-2:])
 
 
 @both_solvers

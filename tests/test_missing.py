@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import tifffile
 from conftest import SAMPLES, factor, pixels
-from matrices import CAMERA, true_error
+from matrices import CAMERA, decibels, true_error
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 
 import nmfimg
 from nmfimg import defaults
+from nmfimg.core import solve
+from nmfimg.imaging.inpaint import interpolate
 
 SMALL = CAMERA[::2, ::2]
 both_solvers = pytest.mark.parametrize("solver", defaults.SOLVERS)
@@ -130,3 +132,24 @@ def test_a_tenth_of_the_pixels_is_enough(data, name, floor):
         source, "--mask", save_mask(scattered(original.shape, 0.1)), "--rank", 40, "-o", "out.png"
     )
     assert peak_signal_noise_ratio(original, pixels("out.png")) > floor
+
+
+@pytest.mark.parametrize("name", patterns())
+def test_estimates_on_known_pixels_are_within_a_tenth_of_a_db(name, monkeypatch):
+    known, filled = patterns()[name], SMALL.astype(np.float32)
+    interpolate(filled, known)
+    truths, record = [], solve.Run.record
+
+    def spy(self, iterate, *arguments):
+        truths.append(true_error(filled, iterate.W, iterate.Ht.T, known))
+        return record(self, iterate, *arguments)
+
+    monkeypatch.setattr(solve.Run, "record", spy)
+    result = nmfimg.factorize(filled, 16, mask=known, keep_fill=True)
+    assert any(row.estimated for row in result.history)
+    assert (
+        abs(decibels(np.array([row.relative_error for row in result.history]), truths)).max() < 0.1
+    )
+    assert result.relative_error == pytest.approx(
+        true_error(filled, result.W, result.H, known), rel=1e-3
+    )

@@ -95,7 +95,7 @@ def factorize(
         run.record(Iterate(*exact, matrix.measured_error(*exact)))
         reason = StopReason.EXACT
     else:
-        problem = Problem(matrix, int(rank), seed, may_sketch=solver == "adm")
+        problem = Problem(matrix.fitted(), int(rank), seed, may_sketch=solver == "adm")
         W, Ht = given or start(str(init), problem)
         alpha, beta = (penalty and float(penalty) * matrix.peak for penalty in (alpha, beta))
         stepper: Solver = (
@@ -105,7 +105,7 @@ def factorize(
         )
         # Overflow, from constants that diverge, is noticed by the driver and ends the run.
         with np.errstate(all="ignore"):
-            reason = run.solve(stepper, W, Ht, problem.stand_in)
+            reason = run.solve(problem, stepper, W, Ht)
     best = run.best()
     W, H = _normalised(best.W, best.Ht, exponent)
     return Result(W, H, best.error, reason, run.history, time.perf_counter() - began)

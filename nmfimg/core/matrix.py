@@ -54,6 +54,10 @@ class Matrix(Operator):
         # The expanded error subtracts numbers near ‖M‖², so below this it is mostly rounding.
         self.cancellation = 20 * math.sqrt(np.finfo(values.dtype).eps)
 
+    def fitted(self) -> "Matrix":
+        """What the solver minimises the error to. `missing.Filled` scores by another."""
+        return self
+
     def rows(self, indices: Array) -> Array:
         rows: Array = self.values[indices]
         return rows

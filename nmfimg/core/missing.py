@@ -9,6 +9,9 @@ from nmfimg.arrays import Array, row_blocks
 from nmfimg.core.linalg import sum_of_products
 from nmfimg.core.matrix import Matrix
 
+# 0.12 dB. The error on the known entries moves by between a third of that and half as much again.
+_FOLLOWS_WITHIN = 0.014
+
 
 class Filled(Matrix):
     """The caller has estimated the missing entries. They are fitted, but not scored."""
@@ -18,6 +21,21 @@ class Filled(Matrix):
         self.known = known
         blocks = (values[rows] * known[rows] for rows in row_blocks(values.shape))
         self.energy = sum(sum_of_products(block, block) for block in blocks)
+        self._fit_error, self._known_error = 0.0, 0.0
+
+    def fitted(self) -> Matrix:
+        return Matrix(self.values, self.peak)
+
+    def score(self, W: Array, Ht: Array, fit_error: float) -> tuple[float, bool]:
+        """The error on the known entries, and whether it is an estimate.
+
+        Measuring it costs more than an iteration, so between measurements it is taken to follow
+        the error of the fit.
+        """
+        if abs(fit_error - self._fit_error) < _FOLLOWS_WITHIN * self._fit_error:
+            return self._known_error * fit_error / self._fit_error, True
+        self._fit_error, self._known_error = fit_error, self.measured_error(W, Ht)
+        return self._known_error, False
 
     def error(
         self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None
@@ -37,6 +55,9 @@ class Completed(Filled):
         """`values` is 0 where it is not known, and is overwritten there."""
         super().__init__(values, peak, known)
         self.impute(*_rank_one_guess(values, known))
+
+    def fitted(self) -> Matrix:
+        return self
 
     def impute(self, W: Array, Ht: Array) -> None:
         for rows, block in Matrix.residuals(self, W, Ht):

@@ -10,6 +10,7 @@ import numpy as np
 from nmfimg.arrays import Array
 from nmfimg.core.matrix import Matrix, Operator
 from nmfimg.core.missing import Filled
+from nmfimg.core.problem import Problem
 from nmfimg.core.result import HistoryRow, Iterate, StopReason
 from nmfimg.core.stopping import Limits, Progress
 
@@ -45,27 +46,24 @@ class Run:
     ) -> None:
         """`keep_latest` is for penalised runs, where the lowest error is not the best result."""
         self.history: list[HistoryRow] = []
-        self._matrix, self._callback, self._began = matrix, callback, began
-        self._keep_latest = keep_latest
+        self._matrix = self._fitted = matrix
+        self._callback, self._began, self._keep_latest = callback, began, keep_latest
         self._target = limits.target_error or 0.0
         self._progress = Progress(limits, exact_error=16 * float(np.finfo(matrix.values.dtype).eps))
         self._sketch: Operator | None = None
         # Estimated and true errors cannot be compared closely, so each kind has its own best.
         self._best: dict[bool, _Candidate] = {}
 
-    def solve(
-        self, solver: Solver, W: Array, Ht: Array, make_sketch: Callable[[], Operator | None]
-    ) -> StopReason:
+    def solve(self, problem: Problem, solver: Solver, W: Array, Ht: Array) -> StopReason:
         start_seconds = time.perf_counter() - self._began
-        self._sketch = make_sketch()
-        reason = self.record(
-            Iterate(W, Ht, (self._sketch or self._matrix).error(W, Ht)), start_seconds
-        )
+        self._fitted, self._sketch = problem.matrix, problem.stand_in()
+        start = Iterate(W, Ht, (self._sketch or self._fitted).error(W, Ht))
+        reason = self.record(start, start_seconds)
         while reason is None:
             if self._sketch and self._progress.has_outgrown_sketch():
                 self._sketch = None
             try:
-                iterate = solver.step(self._sketch or self._matrix)
+                iterate = solver.step(self._sketch or self._fitted)
             except np.linalg.LinAlgError:
                 return StopReason.DIVERGED
             if not math.isfinite(iterate.error + iterate.primal_residual):
@@ -79,13 +77,13 @@ class Run:
         """Log an iterate, and say whether it is the last."""
         iteration = len(self.history)
         stepped_on_matrix = iteration > 0 and self._sketch is None
-        estimated = False
-        if self._sketch:
-            iterate, estimated = self._checked_against_matrix(iterate)
-        elif iterate.error <= self._target:
-            iterate = self._precise(iterate, estimated=False)
-
-        self._progress.observe(iterate.error, stepped_on_matrix=stepped_on_matrix)
+        own_error = iterate.error
+        iterate, estimated = self._scored(iterate)
+        # Progress is judged on what the solver minimises, which for a filled matrix is smoother.
+        is_filled = self._fitted is not self._matrix
+        self._progress.observe(
+            own_error if is_filled else iterate.error, stepped_on_matrix=stepped_on_matrix
+        )
         if self._keep_latest or iterate.error <= self._target:
             self._best.clear()
         if estimated not in self._best or iterate.error < self._best[estimated].iterate.error:
@@ -117,23 +115,29 @@ class Run:
                 break
         return min(finalists, key=lambda iterate: iterate.error)
 
-    def _checked_against_matrix(self, iterate: Iterate) -> tuple[Iterate, bool]:
-        """Swap a sketch's estimate for the truth where it matters, and drop a sketch that errs."""
-        if isinstance(self._matrix, Filled):
-            # The sketch cannot tell known entries from filled ones.
-            if iterate.error < self._matrix.cancellation:
-                self._sketch = None
-            return self._precise(iterate, estimated=True), False
-        is_decisive = iterate.error <= max(self._target, self._matrix.cancellation)
-        if not is_decisive and len(self.history) != 1:
-            return iterate, True
-        true = self._precise(iterate, estimated=True)
-        if is_decisive:
+    def _scored(self, iterate: Iterate) -> tuple[Iterate, bool]:
+        """The iterate with the error to log, and whether that is an estimate."""
+        estimated = self._sketch is not None
+        if estimated and iterate.error < self._matrix.cancellation:
             self._sketch = None
-        elif abs(iterate.error - true.error) > _TOLERABLE_DRIFT * true.error:
+            return self._precise(iterate, estimated=True), False
+        if self._fitted is not self._matrix and isinstance(self._matrix, Filled):
+            error, estimated = self._matrix.score(iterate.W, iterate.Ht, iterate.error)
+            iterate = iterate._replace(error=error)
+        elif estimated and len(self.history) == 1:
+            iterate, estimated = self._spot_checked(iterate), False
+        if iterate.error <= self._target:
+            self._sketch = None
+            return self._precise(iterate, estimated=estimated), False
+        return iterate, estimated
+
+    def _spot_checked(self, iterate: Iterate) -> Iterate:
+        """The iterate with its true error. A sketch that got it wrong is dropped."""
+        true = self._precise(iterate, estimated=True)
+        if abs(iterate.error - true.error) > _TOLERABLE_DRIFT * true.error:
             self._sketch = None
             self._amended(self._best[True], estimated=True)
-        return true, False
+        return true
 
     def _amended(self, candidate: _Candidate, *, estimated: bool) -> Iterate:
         """A logged iterate with its precise error, which replaces the one in its row."""

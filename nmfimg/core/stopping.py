@@ -9,7 +9,7 @@ from nmfimg.core.result import HistoryRow, StopReason
 # The error does not fall monotonically, so progress is its spread over this many iterates.
 WINDOW = 9
 # After the sketch, the solver takes at least this many steps on M itself.
-FINISHING_STEPS = 3
+FINISHING_STEPS = 2
 # Rounding can keep a close fit swinging by more than `tol` for ever, without getting better.
 _PATIENCE = 100
 _STUCK_WINDOW = 6
@@ -29,6 +29,7 @@ class Progress:
         self._exact_error = exact_error
         self._levels: list[float] = []
         self._steps_on_matrix = 0
+        self._converged_on_sketch = False
         self._last_gain = self._last_stuck = 0
 
     def observe(self, error: float, *, stepped_on_matrix: bool) -> None:
@@ -53,8 +54,10 @@ class Progress:
         return None
 
     def has_outgrown_sketch(self) -> bool:
-        is_flat = self._spread(WINDOW) < 1.25 * max(self._limits.tol, defaults.TOL)
-        return is_flat or len(self._levels) > self._limits.max_iter - FINISHING_STEPS
+        spread, limits = self._spread(WINDOW), self._limits
+        self._converged_on_sketch = spread < limits.tol
+        is_near_the_end = len(self._levels) > limits.max_iter - FINISHING_STEPS
+        return spread < max(limits.tol, defaults.TOL) or is_near_the_end
 
     def has_just_stuck(self) -> bool:
         """Whether the target is still far off, at a rate of progress that will never reach it."""
@@ -67,12 +70,12 @@ class Progress:
         return True
 
     def _has_converged(self) -> bool:
-        if len(self._levels) < WINDOW or self._steps_on_matrix < FINISHING_STEPS:
+        tol = self._limits.tol
+        if self._steps_on_matrix < FINISHING_STEPS:
             return False
-        # Leaving the sketch shifts the error, so only later iterates count, at the same rate.
-        count = min(WINDOW, self._steps_on_matrix)
-        is_flat = self._spread(count) < self._limits.tol * (count - 1) / (WINDOW - 1)
-        return is_flat or len(self._levels) - self._last_gain > _PATIENCE
+        if self._converged_on_sketch and self._spread(2) < tol / (WINDOW - 1):
+            return True
+        return self._spread(WINDOW) < tol or len(self._levels) - self._last_gain > _PATIENCE
 
     def _spread(self, count: int) -> float:
         levels = self._levels[-count:]

@@ -170,7 +170,7 @@ def _require_one_size(names: list[str], shapes: list[tuple[int, ...]]) -> None:
         name, (odd_height, odd_width) = odd[0]
         others = f" (and {len(odd) - 1} more differ)" if len(odd) > 1 else ""
         raise InputError(
-            f"{name} is {odd_width}×{odd_height}{others}, where the usual size is {width}×{height}; "
+            f"{name} is {odd_width}×{odd_height}{others}, but most are {width}×{height}; "
             f"use --resize {width}x{height}"
         )
 
