@@ -18,6 +18,7 @@ lint: .venv/.tests
 
 bench: .venv/.tests
 	$(if $(DATA),,$(error Give the data folder: make bench DATA=folder))
+	$(BIN)/python -m compileall -q nmfimg
 	$(BIN)/python -m benchmarks "$(DATA)" $(ONLY)
 
 docs: .venv/.runs

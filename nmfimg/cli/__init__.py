@@ -1,5 +1,6 @@
 """The command line. It imports NumPy and the jobs only once a command runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -60,6 +61,8 @@ def _raise_again(lost: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> None:
+    # Collecting while NumPy loads, and again on exit, costs a tenth of a small run.
+    gc.set_threshold(100_000)
     sys.unraisablehook = _raise_again
     console.prepare_streams()
     # As from `timeout` or a batch queue: stop the workers and restore the cursor on the way out.
@@ -77,4 +80,5 @@ def main() -> None:
         status = error.exit_code
     except click.Abort:
         status = EXIT_INTERRUPTED
+    gc.freeze()
     sys.exit(status)

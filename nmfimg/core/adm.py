@@ -20,11 +20,11 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.core.exchange import Exchanger
-from nmfimg.core.linalg import column_norms, inverse, plus_diagonal, reciprocal
+from nmfimg.core.linalg import column_norms, inverse
 from nmfimg.core.matrix import Operator
 from nmfimg.core.result import Iterate
 
-RHO = 0.28
+RHO = 0.32
 REPEATS = 3
 LAST_RELAXATION = 1.35
 # A factor's own repeats start further out, because the other factor has been pushed on as well.
@@ -38,6 +38,10 @@ class _Squares(NamedTuple):
     factor: float
 
 
+def _squared(A: Array) -> float:
+    return float(np.vdot(A, A))
+
+
 class _Block:
     """One factor's T, its positive part U (both scaled by ρ), and their last steps."""
 
@@ -45,6 +49,8 @@ class _Block:
         self.T, self.U, self.T_step, self.U_step, self._zeros, *self._spare = np.zeros(
             (8, *start.shape), start.dtype
         )
+        self._identity = np.eye(start.shape[1])
+        self._penalty = RHO * self._identity
         self.restart(slice(None), start)
 
     def restart(self, components: slice | list[int], values: Array) -> None:
@@ -52,7 +58,7 @@ class _Block:
         self.T_step[:, components] = self.U_step[:, components] = 0
 
     def update(self, F: Array, G: Array, push: float) -> _Squares:
-        B = plus_diagonal(2 * RHO * inverse(plus_diagonal(G, RHO)), -1.0).astype(F.dtype)
+        B = (2 * RHO * inverse(G + self._penalty) - self._identity).astype(F.dtype)
         T, before, scratch = self._spare
         np.multiply(self.T_step, OWN_PUSH * push, out=T)
         T += self.T
@@ -73,7 +79,7 @@ class _Block:
         np.subtract(T, self.T, out=self.T_step)
         np.subtract(U, self.U, out=self.U_step)
         self._spare, self.T, self.U = [self.T, self.U, scratch], T, U
-        return _Squares(*(float(np.vdot(A, A)) for A in (L_step, self.U_step, U)))
+        return _Squares(_squared(L_step), _squared(self.U_step), _squared(U))
 
     def offer(self, push: float) -> tuple[Array, Array]:
         """What the other factor sees: U pushed on, clipped and normalised; and its Gram matrix."""
@@ -81,7 +87,7 @@ class _Block:
         X += self.U
         np.maximum(X, self._zeros, out=X)
         G = X.T @ X
-        scale = reciprocal(np.sqrt(G.diagonal()))
+        scale = (G.diagonal() + 1e-32) ** -0.5  # An empty component stays empty.
         X *= scale
         G *= scale
         G *= scale[:, None]

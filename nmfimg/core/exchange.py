@@ -15,8 +15,6 @@ from nmfimg.core.linalg import column_norms, inverse, plus_diagonal, reciprocal
 from nmfimg.core.matrix import Operator
 
 _WAIT = 3
-# A photograph's components cover more of its rows than this, and gain nothing from a trade.
-_SPARSE_COVERAGE = 0.1
 # The other components adapt afterwards, so a trade that looks slightly bad is usually good.
 _BOLDEST_MARGIN = 0.8
 _SAME_OBJECT = 0.5
@@ -54,17 +52,18 @@ class Exchanger:
             exchange = _forced_trade(M, W, Ht, self._forced_trades)
             self._forced_trades += 1
             self._must_trade = False
-        elif _coverage(W) < _SPARSE_COVERAGE:
+        elif _is_sparse(W):
             exchange = _profitable_trades(M, W, Ht, self._margin)
         self._error_at_last_trade = error if exchange else math.inf
         self._countdown = self._wait = _WAIT if exchange else 2 * self._wait
         return exchange
 
 
-def _coverage(W: Array) -> float:
-    """The share of the rows that a typical unit-length component spreads over."""
+def _is_sparse(W: Array) -> bool:
+    """Whether a typical unit-length component covers fewer rows than a photograph's would."""
     m, k = W.shape
-    return float(W.sum() / k) ** 2 / int(m)
+    covered_rows = float(W.sum() / k) ** 2
+    return bool(covered_rows < m * min(0.1, 5 / k))
 
 
 def _profitable_trades(M: Operator, W: Array, Ht: Array, margin: float) -> Exchange | None:

@@ -22,9 +22,12 @@ class Problem:
         self.rng = np.random.default_rng(seed)
         m, n = matrix.values.shape
         self._width = sketch_width(rank)
-        # A wider sketch costs more to build, so it has to save nearly half of each product.
-        is_cheaper = self._width * (m + n) < 0.55 * m * n
-        self._wants_sketch = may_sketch and is_cheaper and not isinstance(matrix, Completed)
+        self.cost_share: float = self._width * (m + n) / (m * n)
+        """What a product with the sketch costs, as a share of one with M."""
+        # The wider sketch costs more to build, so it has to save nearly half of each product.
+        self._wants_sketch = (
+            may_sketch and self.cost_share < 0.55 and not isinstance(matrix, Completed)
+        )
 
     def triplets(self, count: int) -> tuple[Array, Array, Array]:
         """U, s and V of the leading singular triplets."""

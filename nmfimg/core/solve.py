@@ -60,7 +60,7 @@ class Run:
         start = Iterate(W, Ht, (self._sketch or self._fitted).error(W, Ht))
         reason = self.record(start, start_seconds)
         while reason is None:
-            if self._sketch and self._progress.has_outgrown_sketch():
+            if self._sketch and self._progress.has_outgrown_sketch(problem.cost_share):
                 self._sketch = None
             try:
                 iterate = solver.step(self._sketch or self._fitted)

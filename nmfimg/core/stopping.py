@@ -53,8 +53,12 @@ class Progress:
             return StopReason.MAX_TIME
         return None
 
-    def has_outgrown_sketch(self) -> bool:
+    def has_outgrown_sketch(self, cost_share: float) -> bool:
+        """`cost_share` is what a product with the sketch costs, as a share of one with M."""
         spread, limits = self._spread(WINDOW), self._limits
+        # The last hundredths of a dB come sooner on M, unless its products are far dearer.
+        if limits.target_error and self._above_target() < 0.25 * cost_share:
+            return True
         self._converged_on_sketch = spread < limits.tol
         is_near_the_end = len(self._levels) > limits.max_iter - FINISHING_STEPS
         return spread < max(limits.tol, defaults.TOL) or is_near_the_end
@@ -64,7 +68,7 @@ class Progress:
         target, count = self._limits.target_error, len(self._levels)
         if not target or min(self._steps_on_matrix, count - self._last_stuck) < _STUCK_WINDOW:
             return False
-        if 30 * self._spread(_STUCK_WINDOW - 1) >= self._levels[-1] - 20 * math.log10(target):
+        if 30 * self._spread(_STUCK_WINDOW - 1) >= self._above_target():
             return False
         self._last_stuck = count
         return True
@@ -76,6 +80,9 @@ class Progress:
         if self._converged_on_sketch and self._spread(2) < tol / (WINDOW - 1):
             return True
         return self._spread(WINDOW) < tol or len(self._levels) - self._last_gain > _PATIENCE
+
+    def _above_target(self) -> float:
+        return self._levels[-1] - 20 * math.log10(self._limits.target_error or 1)
 
     def _spread(self, count: int) -> float:
         levels = self._levels[-count:]

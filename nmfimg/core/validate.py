@@ -3,6 +3,7 @@
 import math
 from enum import Enum, auto
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,8 +32,7 @@ def as_matrix(
     known = None if mask is None else _known(mask, values.shape)
     if type(M) is not np.ndarray and isinstance(M, np.ma.MaskedArray):  # np.ma is slow to load
         known = _both(known, ~np.ma.getmaskarray(M))
-    # A NaN anywhere makes the maximum NaN, which spares complete matrices a search for one.
-    peak = values.max()
+    lowest, peak = _bounds(values)
     if np.isnan(peak):
         known = _both(known, ~np.isnan(values))
     if known is not None and known.all():
@@ -42,8 +42,7 @@ def as_matrix(
             raise ValueError("nothing is known: the mask and NaN leave no entry of M")
         if fill is not Fill.GIVEN:
             values = np.where(known, values, values.dtype.type(0))
-            peak = values.max()
-    lowest = 0 if values.dtype.kind in "ub" else values.min()
+            lowest, peak = _bounds(values)
     if not (np.isfinite(peak) and np.isfinite(lowest)):
         raise ValueError(
             "M has infinite entries"
@@ -119,6 +118,16 @@ def check_number(
             f" and at most {highest:g}" if highest < math.inf else ""
         )
         raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
+
+
+def _bounds(values: Array) -> tuple[Any, Any]:
+    """The minimum if it is negative (else 0) and the maximum; both NaN if any entry is."""
+    if values.dtype in (np.float32, np.float64):
+        # Read as unsigned, floats keep their order and negative ones come last: one pass, not two.
+        last = values.view(f"u{values.itemsize}").max().view(values.dtype)
+        if not np.signbit(last) and not np.isnan(last):
+            return 0, last
+    return 0 if values.dtype.kind in "ub" else values.min(), values.max()
 
 
 def _real_2d(data: ArrayLike, name: str) -> Array:
