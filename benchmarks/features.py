@@ -37,8 +37,9 @@ def products_seconds(M, rank, history, is_masked=False):
                 M @ Ht, M.T @ W
             if is_masked and not row.estimated:
                 M @ Ht  # The same work as forming WH to score it.
-            for _ in range(adm.REPEATS):
-                W @ K, Ht @ K
+            for own, other in ((W, Ht), (Ht, W)):
+                for _ in range(adm.repeats(len(own), len(other))):
+                    own @ K
             W.T @ W, Ht.T @ Ht, Ht.T @ Ht
 
     return timed(products)[0]

@@ -35,10 +35,12 @@ def throughput(data, folder):
     ours = [NMFIMG, "factor", folder / "photos", *options]
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     names = "\0".join(map(str, sources)).encode()
-    two, one, piped = common.side_by_side(
+    piped, _ = timed(
+        lambda: call("xargs", "-0", "-n1", "-P2", NMFIMG, "factor", *options, input=names)
+    )
+    two, one = common.side_by_side(
         lambda: call(*ours, "-j", 2),
         lambda: call(*ours, "-j", 1, env=one_thread),
-        lambda: call("xargs", "-0", "-n1", "-P2", NMFIMG, "factor", *options, input=names),
         repeats=3,
     )
     peer, _ = timed(lambda: call(*PEER, folder / "out", *sources))

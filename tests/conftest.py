@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from nmfimg.cli import cli
 
@@ -17,6 +18,13 @@ COMMAND = [sys.executable, "-m", "nmfimg"]
 DATA = (
     Path(os.environ["NMFIMG_TEST_DATA"]).resolve() if os.environ.get("NMFIMG_TEST_DATA") else None
 )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_blas_thread():
+    """As the command uses on small images, so that it and the library round alike."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

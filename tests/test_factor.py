@@ -74,7 +74,7 @@ def test_too_large_a_rank(camera):
 def test_the_command_runs_the_library(camera, init, solver):
     record = factor(camera, "-r", 6, "--init", init, "--solver", solver, "--seed", 3)
     assert record["relative_error"] == pytest.approx(
-        factorize(CAMERA, 6, init, solver, seed=3).relative_error, rel=1e-5
+        factorize(CAMERA, 6, init, solver, seed=3).relative_error, rel=1e-6
     )
 
 

@@ -32,6 +32,11 @@ OWN_PUSH = 1.6
 FIRST_MOMENTUM = 0.42
 
 
+def repeats(length: int, other_length: int) -> int:
+    """A factor far longer than the other is nearly all of the work, and does with one fewer."""
+    return REPEATS - (length > 8 * other_length)
+
+
 class _Squares(NamedTuple):
     multiplier_step: float
     factor_step: float
@@ -45,7 +50,8 @@ def _squared(A: Array) -> float:
 class _Block:
     """One factor's T, its positive part U (both scaled by ρ), and their last steps."""
 
-    def __init__(self, start: Array) -> None:
+    def __init__(self, start: Array, repeats: int = REPEATS) -> None:
+        self._repeats = repeats
         self.T, self.U, self.T_step, self.U_step, self._zeros, *self._spare = np.zeros(
             (8, *start.shape), start.dtype
         )
@@ -62,7 +68,7 @@ class _Block:
         T, before, scratch = self._spare
         np.multiply(self.T_step, OWN_PUSH * push, out=T)
         T += self.T
-        for _ in range(REPEATS):
+        for _ in range(self._repeats):
             T, before = before, T
             np.abs(before, out=scratch)
             scratch += F
@@ -122,7 +128,10 @@ class _Momentum:
 class Adm:
     def __init__(self, W: Array, Ht: Array, l1: float = 0.0) -> None:
         # Each block faces unit-length components, so each carries the whole magnitude.
-        self._w, self._h = _Block(W * column_norms(Ht)), _Block(Ht * column_norms(W))
+        self._w, self._h = (
+            _Block(own * column_norms(other), repeats(len(own), len(other)))
+            for own, other in ((W, Ht), (Ht, W))
+        )
         self._momentum = _Momentum()
         self._exchanger = Exchanger()
         self._l1 = l1

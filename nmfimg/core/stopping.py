@@ -12,6 +12,7 @@ WINDOW = 9
 FINISHING_STEPS = 2
 # Rounding can keep a close fit swinging by more than `tol` for ever, without getting better.
 _PATIENCE = 100
+_FEASIBLE = 0.12
 _STUCK_WINDOW = 6
 
 
@@ -45,7 +46,7 @@ class Progress:
                 return StopReason.TARGET
         elif limits.tol and row.relative_error <= self._exact_error:
             return StopReason.EXACT
-        elif limits.tol and self._has_converged():
+        elif limits.tol and self._has_converged(row):
             return StopReason.CONVERGED
         if row.iteration >= limits.max_iter:
             return StopReason.MAX_ITER
@@ -73,13 +74,17 @@ class Progress:
         self._last_stuck = count
         return True
 
-    def _has_converged(self) -> bool:
+    def _has_converged(self, row: HistoryRow) -> bool:
         tol = self._limits.tol
         if self._steps_on_matrix < FINISHING_STEPS:
             return False
         if self._converged_on_sketch and self._spread(2) < tol / (WINDOW - 1):
             return True
-        return self._spread(WINDOW) < tol or len(self._levels) - self._last_gain > _PATIENCE
+        # While X is far from U the error swings, and can be flat for a while at a turning point.
+        is_feasible = row.primal_residual <= _FEASIBLE * row.relative_error
+        return (is_feasible and self._spread(WINDOW) < tol) or len(
+            self._levels
+        ) - self._last_gain > _PATIENCE
 
     def _above_target(self) -> float:
         return self._levels[-1] - 20 * math.log10(self._limits.target_error or 1)

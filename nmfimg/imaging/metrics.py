@@ -38,21 +38,18 @@ def psnr_of_rms(rms_error: float, peak: float) -> float:
 
 def psnr(original: Array, copy: Array, peak: float, known: Array | None = None) -> float:
     """Over the known pixels; infinite if they are equal."""
-    squares, count = 0.0, 0
+    squares = 0.0
     # Integers cannot overflow float32 when squared; floats might.
     dtype = (
         np.float64 if original.dtype.kind == "f" else working_type(np.result_type(original, copy))
     )
     for rows in row_blocks(original.shape, 1 << 16):
-        pair = (
-            (original[rows], copy[rows])
-            if known is None
-            else (original[rows][known[rows]], copy[rows][known[rows]])
-        )
-        difference = np.subtract(*pair, dtype=dtype).ravel()
+        difference = np.atleast_3d(np.subtract(original[rows], copy[rows], dtype=dtype))
         difference *= 1 / peak
-        squares += float(difference @ difference)
-        count += difference.size
+        if known is not None:
+            difference *= known[rows, :, None]
+        squares += float(np.vdot(difference, difference))
+    count = original.size * (1 if known is None else np.count_nonzero(known) / known.size)
     return psnr_of_rms(math.sqrt(squares / count), 1.0)
 
 

@@ -1,8 +1,7 @@
 """`compare`: run every start, solver and rank on one image under the same rules."""
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from nmfimg.arrays import Array
 from nmfimg.core.diagnostics import truncated_svd
 from nmfimg.imaging import metrics, planes
 from nmfimg.jobs.discover import FOLDER_RECORD
-from nmfimg.jobs.fit import Watcher, fit, plane_ranks
+from nmfimg.jobs.fit import Fit, Watcher, fit, plane_ranks
 from nmfimg.jobs.plan import mask_hash
 from nmfimg.jobs.settings import Rank, Settings
 from nmfimg.jobs.store import Claim, Record
@@ -67,50 +66,56 @@ def run(job: CompareJob, watch: Watcher | None = None) -> Comparison:
     common = {"status": "ok", "input": str(job.source), "conversions": subject.picture.conversions}
     for rank in ranks:
         trials = []
-        for solver, init in itertools.product(job.solvers, job.inits):
-            settings = replace(job.settings, rank=rank, solver=solver, init=init)
-            if init == job.inits[0]:
-                # Nobody pays for first touches of memory, BLAS threads or code.
-                fit(
-                    subject,
-                    rank,
-                    replace(settings, init=defaults.INIT, max_iter=min(5, settings.max_iter)),
-                )
-            for seed in range(
-                settings.seed, settings.seed + (job.seeds if defaults.STARTS[init] else 1)
-            ):
-                if watch:
-                    watch(f"rank {rank}, {solver}, {init}, seed {seed}")
-                seeded = replace(settings, seed=seed)
-                fitted = fit(subject, rank, seeded)
+        with subject.threads(rank):
+            for settings, fitted in _fits(job, subject, rank, watch):
+                solver, init, seed = settings.solver, settings.init, settings.seed
                 ssim = _ssim(subject, planes.product(fitted.planes))
                 trials.append(
                     Trial(solver, init, seed, fitted.log, fitted.psnr, ssim, fitted.solve_seconds)
                 )
-                records.append(
-                    common
-                    | {"init": init, "solver": solver, "seed": seed}
-                    | fitted.record()
-                    | {"psnr": fitted.psnr if math.isfinite(fitted.psnr) else None, "ssim": ssim}
-                    | {
-                        "seconds": fitted.log[0].seconds + fitted.solve_seconds,
-                        "input_sha256": input_sha256,
-                    }
-                    | {"settings": seeded.recorded(rank, mask_hash(seeded)), "version": __version__}
-                )
-                if claim and seed == settings.seed:
+                records.append(common | _record(settings, fitted, ssim, input_sha256))
+                if claim and seed == job.settings.seed:
                     pictures.append(
                         (f"{init}, {solver}, rank {rank}\n{fitted.psnr:.2f} dB", fitted.planes)
                     )
-        studies.append(Study(rank, trials, _limit(subject, rank)))
+            studies.append(Study(rank, trials, _limit(subject, rank)))
+    if claim is None:
+        return Comparison(studies, records, [])
+    size = {key: records[0][key] for key in ("width", "height")}
+    contents = _contents(job, subject, studies, pictures)
+    claim.commit(common | size, dict(zip(claim.outputs, contents, strict=True)))
+    return Comparison(studies, records, [*claim.outputs, claim.record_path])
 
-    if claim:
-        size = {key: records[0][key] for key in ("width", "height")}
-        claim.commit(
-            common | size,
-            dict(zip(claim.outputs, _contents(job, subject, studies, pictures), strict=True)),
-        )
-    return Comparison(studies, records, [*claim.outputs, claim.record_path] if claim else [])
+
+def _fits(
+    job: CompareJob, subject: Subject, rank: int, watch: Watcher | None
+) -> Iterator[tuple[Settings, Fit]]:
+    for solver in job.solvers:
+        shared = replace(job.settings, rank=rank, solver=solver)
+        # Untimed, so that nobody pays for first touches of memory, BLAS threads or code.
+        fit(subject, rank, replace(shared, max_iter=min(5, shared.max_iter)))
+        for init in job.inits:
+            for seed in range(
+                shared.seed, shared.seed + (job.seeds if defaults.STARTS[init] else 1)
+            ):
+                if watch:
+                    watch(f"rank {rank}, {solver}, {init}, seed {seed}")
+                settings = replace(shared, init=init, seed=seed)
+                yield settings, fit(subject, rank, settings)
+
+
+def _record(settings: Settings, fitted: Fit, ssim: float | None, input_sha256: str) -> Record:
+    return fitted.record() | {
+        "init": settings.init,
+        "solver": settings.solver,
+        "seed": settings.seed,
+        "psnr": fitted.psnr if math.isfinite(fitted.psnr) else None,
+        "ssim": ssim,
+        "seconds": fitted.log[0].seconds + fitted.solve_seconds,
+        "input_sha256": input_sha256,
+        "settings": settings.recorded(fitted.rank, mask_hash(settings)),
+        "version": __version__,
+    }
 
 
 def _claim(job: CompareJob, folder: Path, ranks: list[int], input_sha256: str) -> Claim:

@@ -9,11 +9,11 @@ from pathlib import Path
 from nmfimg.arrays import Array
 from nmfimg.core.diagnostics import kkt_residual
 from nmfimg.errors import InputError
-from nmfimg.imaging import planes, write
+from nmfimg.imaging import write
 from nmfimg.imaging.picture import Picture
 from nmfimg.jobs import factor_file, files, store, target
 from nmfimg.jobs.files import STREAM
-from nmfimg.jobs.fit import Fit, Watcher, fit
+from nmfimg.jobs.fit import Fit, Watcher, fit, render
 from nmfimg.jobs.plan import Job
 from nmfimg.jobs.store import Record
 from nmfimg.jobs.subject import Subject, prepare, read_picture
@@ -49,11 +49,10 @@ def run(job: Job, watch: Watcher | None = None) -> tuple[Record, bytes | None]:
 
     subject = prepare(picture, job.settings)
     del picture
-    fitted, pixels, psnr = _solve(subject, job, suffix, watch)
-    kkt = max(
-        kkt_residual(plane.values, W, H)
-        for plane, (W, H, _) in zip(subject.planes, fitted.planes, strict=True)
-    )
+    with subject.threads(job.settings.rank_for(subject.shorter_side)):
+        fitted, pixels, psnr = _solve(subject, job, suffix, watch)
+        pairs = zip(subject.planes, fitted.planes, strict=True)
+        kkt = max(kkt_residual(plane.values, W, H) for plane, (W, H, _) in pairs)
     subject.planes.clear()  # The largest arrays; encoding can use their room.
     contents = _encoded(job, subject, fitted, pixels, image_path, suffix)
     record = job.record(
@@ -79,7 +78,7 @@ def _solve(
 ) -> tuple[Fit, Array, float]:
     def attempt(rank: int) -> tuple[float, tuple[Fit, Array, float]]:
         fitted = fit(subject, rank, job.settings, watch)
-        pixels = planes.render(fitted.planes, subject.picture.pixels.dtype)
+        pixels = render(fitted.planes, subject.picture.pixels.dtype)
         psnr = subject.psnr(write.as_written(Picture(pixels), suffix))
         return psnr, (fitted, pixels, psnr)
 

@@ -3,10 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
+from nmfimg.arrays import Array
 from nmfimg.core.api import factorize
 from nmfimg.core.result import HistoryRow, Result, StopReason
-from nmfimg.imaging import metrics
+from nmfimg.imaging import metrics, planes
 from nmfimg.imaging.planes import FactoredPlane
+from nmfimg.jobs import threads
 from nmfimg.jobs.settings import Settings
 from nmfimg.jobs.store import Record
 from nmfimg.jobs.subject import Subject
@@ -78,6 +82,12 @@ def fit(subject: Subject, rank: int, settings: Settings, watch: Watcher | None =
             )
         )
     return _combined(subject, rank, results)
+
+
+def render(factored: list[FactoredPlane], dtype: np.dtype) -> Array:
+    # The number of threads changes the rounding, and `reconstruct` must give `factor`'s pixels.
+    with threads.at_most(1):
+        return planes.render(factored, dtype)
 
 
 def _combined(subject: Subject, rank: int, results: list[Result]) -> Fit:

@@ -17,7 +17,7 @@ from nmfimg.errors import InputError
 from nmfimg.imaging import metrics, planes, write
 from nmfimg.imaging.inpaint import interpolate
 from nmfimg.imaging.picture import Style
-from nmfimg.jobs import factor_file
+from nmfimg.jobs import factor_file, threads
 from nmfimg.jobs.discover import FOLDER_RECORD
 from nmfimg.jobs.fit import Watcher
 from nmfimg.jobs.plan import mask_hash
@@ -77,7 +77,8 @@ def run(job: PartsJob, passed_over: Counter[str], watch: Watcher | None = None) 
         if watch:
             watch(f"rank {rank}, iteration {row.iteration}, error {row.relative_error:.2%}")
 
-    result = factorize(M, rank, callback=report, **settings.solver_options())
+    with threads.at_most(threads.worth_using(M.size, rank)):
+        result = factorize(M, rank, callback=report, **settings.solver_options())
     data_rms = metrics.rms(stack.values)
 
     def score(errors: list[float]) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from nmfimg.imaging.picture import Picture
 from nmfimg.jobs import factor_file, files, store
 from nmfimg.jobs.factor_file import Factors
 from nmfimg.jobs.files import STREAM
+from nmfimg.jobs.fit import render
 
 _FRAMES_AT_ONCE = 64
 
@@ -52,9 +53,7 @@ def _encoded(factors: Factors, frame: int | None, suffix: str, *, is_stream: boo
     if factors.frame_shape is None:
         W, H, _ = factors.planes[0]
         write.check_capacity(suffix, (len(W), H.shape[1]), factors.dtype)
-        return write.encode(
-            Picture(planes.render(factors.planes, factors.dtype), factors.style), suffix
-        )
+        return write.encode(Picture(render(factors.planes, factors.dtype), factors.style), suffix)
     if frame is not None:
         write.check_capacity(suffix, factors.frame_shape, factors.dtype)
         return write.encode(
@@ -93,5 +92,5 @@ def _write_each(
 
 def _frames(factors: Factors, which: slice) -> Array:
     W, H, offset = factors.planes[0]
-    frames = planes.render([planes.FactoredPlane(H.T[which], W.T, offset)], factors.dtype)
+    frames = render([planes.FactoredPlane(H.T[which], W.T, offset)], factors.dtype)
     return frames.reshape(-1, *factors.frame_shape or ())

@@ -1,6 +1,7 @@
 """An input image made ready to factor: its known pixels, its planes and its scale for PSNR."""
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from nmfimg.imaging.inpaint import interpolate
 from nmfimg.imaging.picture import Picture, Style
 from nmfimg.imaging.read import ImageFile
 from nmfimg.imaging.samples import is_gray
-from nmfimg.jobs import files
+from nmfimg.jobs import files, threads
 from nmfimg.jobs.settings import Settings
 
 
@@ -31,6 +32,9 @@ class Subject:
     @property
     def shorter_side(self) -> int:
         return int(min(self.picture.pixels.shape[:2]))
+
+    def threads(self, rank: int) -> AbstractContextManager[None]:
+        return threads.at_most(threads.worth_using(self.planes[0].values.size, rank))
 
     def rms_error(self, relative_errors: list[float]) -> float:
         """The error of the whole picture, from the relative error of each plane."""
