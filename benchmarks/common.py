@@ -24,7 +24,7 @@ WITHIN = 10 ** (0.01 / 20)
 
 
 def machine():
-    blas = threadpoolctl.threadpool_info()[0]
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()[0]
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "pillow"))
     kernels = "{internal_api} ({architecture} kernels, {num_threads} threads)".format_map(
         {"architecture": "own"} | blas

@@ -16,6 +16,7 @@ INTRODUCTION = """\
 | 2 | wrong usage |
 | 130 | interrupted |
 | 141 | standard output was closed |
+| 143 | terminated by SIGTERM |
 
 Results go to standard output, and progress and errors to standard error. With `-o -` or `--log -`
 the summary goes to standard error too. The progress bar appears only on a terminal, and `NO_COLOR`

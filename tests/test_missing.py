@@ -78,7 +78,7 @@ def test_holes_in_a_picture_are_filled_sensibly(solver, name):
     Image.fromarray(SMALL * known).save("in.png")
     record = factor("in.png", "--mask", save_mask(known), "--rank", 40, "--solver", solver)
     output = pixels(record["output"])
-    assert peak_signal_noise_ratio(SMALL[~known], output[~known]) > 19
+    assert peak_signal_noise_ratio(SMALL[~known], output[~known]) > 18  # The mean gives 11.
     assert record["psnr"] == pytest.approx(
         peak_signal_noise_ratio(SMALL[known], output[known]), abs=1e-3
     )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from matrices import CAMERA, true_error
+from matrices import CAMERA, awkward, true_error
 
 import nmfimg
 from nmfimg import defaults
@@ -52,6 +52,14 @@ def test_randomized_nndsvd_is_close_to_the_exact_one():
     exact_W, exact_H = naive_nndsvd(CAMERA.astype(float), 20)
     np.testing.assert_allclose(W[:, :4], exact_W[:, :4], atol=2e-3 * exact_W.max())
     assert true_error(CAMERA, W, H) == pytest.approx(true_error(CAMERA, exact_W, exact_H), rel=0.01)
+
+
+@pytest.mark.parametrize("name", awkward())
+def test_nndsvd_is_finite_on_awkward_matrices(name):
+    matrix = awkward()[name]
+    for factor in nmfimg.nndsvd(matrix, min(6, *matrix.shape)):
+        assert np.isfinite(factor).all()
+        assert factor.min() >= 0
 
 
 def test_nndsvda_fills_zeros_with_the_mean_of_the_unit_scaled_matrix():

@@ -126,13 +126,10 @@ def _exact_factors(matrix: Matrix, rank: int) -> Pair | None:
     rows = np.flatnonzero(matrix.row_energies)
     if len(rows) <= rank:
         return _line_factors(M, rows, rank)
-    if (
-        np.count_nonzero(M[matrix.row_energies.argmax()]) <= rank
-        and len(columns := np.flatnonzero(M.any(axis=0))) <= rank
-    ):
-        Ht, W = _line_factors(M.T, columns, rank)
-        return W, Ht
-    return None
+    if np.count_nonzero(M[matrix.row_energies.argmax()]) > rank:
+        return None  # One row shows too many columns, which spares a pass over M.
+    columns = np.flatnonzero(M.any(axis=0))
+    return _line_factors(M.T, columns, rank)[::-1] if len(columns) <= rank else None
 
 
 def _line_factors(M: Array, rows: Array, rank: int) -> Pair:

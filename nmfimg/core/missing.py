@@ -69,10 +69,9 @@ def _rank_one_guess(values: Array, known: Array) -> tuple[Array, Array]:
     """Row mean × column mean / mean. One made-up average entry each covers lines with none."""
     mean = float(values.sum(dtype=np.float64)) / np.count_nonzero(known)
     scale = math.sqrt(mean) or 1.0
-    W, Ht = (
-        ((values.sum(axis, dtype=np.float64) + mean) / (known.sum(axis) + 1) / scale)[
-            :, None
-        ].astype(values.dtype)
-        for axis in (1, 0)
-    )
-    return W, Ht
+
+    def means(axis: int) -> Array:
+        lines: Array = (values.sum(axis, dtype=np.float64) + mean) / (known.sum(axis) + 1)
+        return (lines / scale).astype(values.dtype)[:, None]
+
+    return means(axis=1), means(axis=0)

@@ -52,6 +52,10 @@ def shift(values: Array, offset: float) -> None:
     np.abs(values, out=values)
 
 
+def offset_note(offset: float) -> str:
+    return f"offset {offset:g} subtracted, and added back"
+
+
 def product(planes: Sequence[FactoredPlane], rows: slice = slice(None)) -> Array:
     """Rows of the picture that the factors describe, neither rounded nor clipped."""
     first = planes[0]

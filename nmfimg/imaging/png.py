@@ -21,13 +21,13 @@ def encode_png(pixels: Array, style: Style) -> bytes:
     height, width = pixels.shape[:2]
     colour_type = 2 if pixels.ndim == 3 else 0
     header = struct.pack(">IIBBBBB", width, height, 8 * pixels.itemsize, colour_type, 0, 0, 0)
-    parts = [b"\x89PNG\r\n\x1a\n", _chunk(b"IHDR", header)]
+    parts = [b"\x89PNG\r\n\x1a\n", chunk(b"IHDR", header)]
     if style.profile:
-        parts.append(_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(style.profile)))
+        parts.append(chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(style.profile)))
     if dpi := style.resolution and style.resolution.dpi():
         per_metre = [round(value * _INCHES_PER_METRE) for value in dpi]
         if all(0 < value < 2**31 for value in per_metre):
-            parts.append(_chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1)))
+            parts.append(chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1)))
 
     lines = (
         np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
@@ -37,13 +37,13 @@ def encode_png(pixels: Array, style: Style) -> bytes:
     pixel_bytes = lines.shape[1] // width
     bands = list(row_blocks(lines.shape, 1 << 18))
     checksum = zlib.adler32(b"")
-    parts.append(_chunk(b"IDAT", b"\x78\x01"))
+    parts.append(chunk(b"IDAT", b"\x78\x01"))
     with ThreadPoolExecutor(min(8, len(bands))) as pool:
-        for filtered, chunk in pool.map(lambda rows: _band(lines, rows, pixel_bytes), bands):
+        for filtered, deflated in pool.map(lambda rows: _band(lines, rows, pixel_bytes), bands):
             checksum = zlib.adler32(filtered.data, checksum)
-            parts.append(chunk)
+            parts.append(deflated)
     empty_last_block = b"\x03\x00"
-    parts += [_chunk(b"IDAT", empty_last_block + struct.pack(">I", checksum)), _chunk(b"IEND", b"")]
+    parts += [chunk(b"IDAT", empty_last_block + struct.pack(">I", checksum)), chunk(b"IEND", b"")]
     return b"".join(parts)
 
 
@@ -61,12 +61,12 @@ def _band(lines: Array, rows: slice, pixel_bytes: int) -> tuple[Array, bytes]:
     np.subtract(lines[rows], (corner + left + above).astype(np.uint8), out=filtered[:, 1:])
     deflate = zlib.compressobj(1, wbits=-15, memLevel=9, strategy=zlib.Z_RLE)
     # A sync flush ends on a byte boundary, so that the bands join into one stream.
-    return filtered, _chunk(
+    return filtered, chunk(
         b"IDAT", deflate.compress(filtered.data) + deflate.flush(zlib.Z_SYNC_FLUSH)
     )
 
 
-def _chunk(kind: bytes, data: bytes) -> bytes:
+def chunk(kind: bytes, data: bytes) -> bytes:
     return b"".join(
         [
             struct.pack(">I", len(data)),

@@ -20,15 +20,15 @@ from nmfimg.imaging.picture import Picture
 # Signature, format, and the reader's module and class. A module is imported only when needed.
 _FORMATS = (
     (rb"\xff\xd8\xff", "JPEG", "pillow", "PillowReader"),
-    (rb"\x89PNG", "PNG", "pillow", "PngReader"),
+    (rb"\x89PNG", "PNG", "png", "PngReader"),
     (rb"II[*+]\0|MM\0[*+]", "TIFF", "tiff", "TiffReader"),
     (rb"P[1-6]\s", "Netpbm", "netpbm", "NetpbmReader"),
     (rb"GIF8", "GIF", "pillow", "PillowReader"),
     (rb"BM.{12}.\0\0\0", "BMP", "pillow", "PillowReader"),
     (rb"RIFF....WEBP", "WEBP", "pillow", "PillowReader"),
-    (rb"....ftyp(....){0,6}avi[fs]", "AVIF", "pillow", "AvifReader"),
+    (rb"....ftyp(....){0,6}avi[fs]", "AVIF", "deep", "AvifReader"),
     (rb"....ftyp(hei|hev|mif1|msf1)", "HEIC", "heic", "HeicReader"),
-    (rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "JPEG2000", "pillow", "Jpeg2000Reader"),
+    (rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "JPEG2000", "deep", "Jpeg2000Reader"),
 )
 
 # The decoders' remarks on harmless quirks would otherwise reach the terminal.
@@ -141,8 +141,7 @@ def _upright(pixels: Array, orientation: int) -> Array:
         return pixels
     upright = np.empty(pixels.shape, pixels.dtype.newbyteorder("="))
     # Narrow strips keep a transposing copy in cache.
-    for columns in (
-        row_blocks((pixels.shape[1], 1), 256) if 5 <= orientation <= 8 else [slice(None)]
-    ):
+    width = pixels.shape[1]
+    for columns in row_blocks((width, 1), 256 if 5 <= orientation <= 8 else width):
         upright[:, columns] = pixels[:, columns]
     return upright

@@ -109,7 +109,6 @@ def _record(settings: Settings, fitted: Fit, ssim: float | None, input_sha256: s
         "init": settings.init,
         "solver": settings.solver,
         "seed": settings.seed,
-        "psnr": fitted.psnr if math.isfinite(fitted.psnr) else None,
         "ssim": ssim,
         "seconds": fitted.log[0].seconds + fitted.solve_seconds,
         "input_sha256": input_sha256,

@@ -1,6 +1,5 @@
 """`factor`, for one input: read, fit, encode, store."""
 
-import math
 import os
 import time
 from dataclasses import replace
@@ -58,12 +57,10 @@ def run(job: Job, watch: Watcher | None = None) -> tuple[Record, bytes | None]:
     record = job.record(
         "ok",
         output=str(image_path),
-        psnr=psnr if math.isfinite(psnr) else None,
         kkt_residual=kkt,
-        offset=fitted.planes[0].offset,
         conversions=subject.picture.conversions,
         seconds=time.perf_counter() - began,
-        **fitted.record(),
+        **replace(fitted, psnr=psnr).record(),
     )
     streamed = contents.pop(STREAM, None)
     if claim:

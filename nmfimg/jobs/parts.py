@@ -1,6 +1,5 @@
 """`parts`: factor a stack with each image as one column, and write the parts and their weights."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -12,19 +11,19 @@ import numpy as np
 from nmfimg.arrays import Array, row_blocks
 from nmfimg.core.api import factorize
 from nmfimg.core.diagnostics import kkt_residual
-from nmfimg.core.result import HistoryRow, Result
+from nmfimg.core.result import Result
 from nmfimg.errors import InputError
 from nmfimg.imaging import metrics, planes, write
 from nmfimg.imaging.inpaint import interpolate
 from nmfimg.imaging.picture import Style
 from nmfimg.jobs import factor_file, threads
 from nmfimg.jobs.discover import FOLDER_RECORD
-from nmfimg.jobs.fit import Watcher
+from nmfimg.jobs.fit import Fit, Watcher, combined, narrator
 from nmfimg.jobs.plan import mask_hash
 from nmfimg.jobs.settings import Settings
-from nmfimg.jobs.stack import Stack, find_sources, read_stack
+from nmfimg.jobs.stack import Sources, Stack, find_sources, read_stack
 from nmfimg.jobs.store import Claim, Record
-from nmfimg.report.log import log_csv, log_rows
+from nmfimg.report.log import log_csv
 from nmfimg.report.montage import montage
 from nmfimg.report.tables import csv_bytes, spreadsheet_text
 
@@ -46,101 +45,111 @@ def run(job: PartsJob, passed_over: Counter[str], watch: Watcher | None = None) 
     began = time.perf_counter()
     settings = job.settings
     sources = find_sources(job.arguments, settings, job.size, passed_over)
-    mask_sha256, resize = mask_hash(settings), job.size and f"{job.size[0]}x{job.size[1]}"
-    claim = Claim(
-        record_path=job.out_dir / FOLDER_RECORD,
-        outputs=[job.out_dir / name for name in _OUTPUTS + (_PLOT,) * job.plot],
-        inputs=[job.arguments[0], *sources.paths, *filter(None, [settings.mask])],
-        input_sha256=sources.sha256,
-        settings=lambda record: (
-            settings.recorded(record.get("largest_rank", 1), mask_sha256) | {"resize": resize}
-        ),
-        force=job.force,
-        is_named=True,
-    )
+    claim = _claim(job, sources)
     place = {"input": str(job.arguments[0]), "output": str(job.out_dir)}
     if not sources.faults:
         if record := claim.finished_record():
             return record | place | {"status": "unchanged"}
-        if not job.plot and claim.owns(job.out_dir / _PLOT):
-            return run(replace(job, plot=True), Counter(), watch)  # Keep the figure in step.
+        if claim.owns(job.out_dir / _PLOT):  # An earlier figure must be kept in step.
+            job = replace(job, plot=True)
+            claim = _claim(job, sources)
         claim.check()
 
     stack = read_stack(sources, settings, job.size, watch)
-    seen, offset, peak = _drop_unseen_and_shift(stack, settings)
-    M = stack.values.T
-    rank = settings.checked_rank(
-        min(M.shape), "the number of images" if M.shape[1] <= len(M) else "the number of pixels"
-    )
-
-    def report(row: HistoryRow) -> None:
-        if watch:
-            watch(f"rank {rank}, iteration {row.iteration}, error {row.relative_error:.2%}")
-
-    with threads.at_most(threads.worth_using(M.size, rank)):
-        result = factorize(M, rank, callback=report, **settings.solver_options())
-    data_rms = metrics.rms(stack.values)
-
-    def score(errors: list[float]) -> tuple[float, float]:
-        return errors[0], metrics.psnr_of_rms(errors[0] * data_rms, peak)
-
-    W, H = _whole_parts(result, seen, stack.shape)
-    log = log_rows([result.history], score)
-    parts = np.ascontiguousarray(W.T).reshape(rank, *stack.shape)
-    lengths = np.linalg.norm(H.astype(np.float64), axis=1)
-    factors = factor_file.Factors(
-        [planes.FactoredPlane(W, H, offset)], stack.dtype, stack.style, stack.shape, stack.names
-    )
+    seen = _drop_unseen_pixels(stack)
+    fitted, kkt = _fit(stack, seen, settings, watch)
     contents = {
-        "parts.png": montage(parts, lengths / (lengths.sum() or 1.0)),
-        "parts.tif": write.encode_tiff(
-            parts.astype(np.float32, copy=False), Style(stack.style.resolution), is_stack=True
-        ),
-        "factors.npz": factor_file.encode(factors),
-        "weights.csv": _weights_csv(stack, H),
-        "log.csv": log_csv(log),
+        job.out_dir / name: data for name, data in _contents(job, stack, seen, fitted).items()
     }
-    if job.plot:
-        from nmfimg.report.figures import parts_figure
-
-        samples = _samples(stack, seen, W, H)
-        contents[_PLOT] = parts_figure(samples, H if stack.is_one_file else None, log)
-
-    psnr = score([result.relative_error])[1]
+    W = fitted.planes[0].W
     record = {
         "status": "ok",
         **place,
         "error": None,
+        **fitted.record(),
         "width": stack.shape[1],
         "height": stack.shape[0],
-    } | {
         "images": len(stack.names),
-        "rank": rank,
-        "largest_rank": min(M.shape),
+        "largest_rank": min(stack.values.shape),
         "init": settings.init,
         "solver": settings.solver,
         "seed": settings.seed,
-        "iterations": result.iterations,
-        "stop_reason": str(result.stop_reason),
-        "relative_error": result.relative_error,
-        "psnr": psnr if math.isfinite(psnr) else None,
-        "kkt_residual": None if settings.sparsity else kkt_residual(M, result.W, result.H),
+        "kkt_residual": kkt,
         "zero_share": 1 - np.count_nonzero(W) / W.size,
-        "storage_ratio": (W.size + H.size) / (len(W) * H.shape[1]),
-        "offset": offset,
         "seconds": time.perf_counter() - began,
-        "init_seconds": result.init_seconds,
-        "solve_seconds": result.solve_seconds,
         "conversions": stack.conversions,
     }
-    return claim.commit(record, {job.out_dir / name: data for name, data in contents.items()})
+    return claim.commit(record, contents)
 
 
-def _drop_unseen_and_shift(stack: Stack, settings: Settings) -> tuple[Array, float, float]:
-    """Keep the pixels that some image knows, and make them nonnegative, both in place.
+def _claim(job: PartsJob, sources: Sources) -> Claim:
+    mask_sha256 = mask_hash(job.settings)
 
-    Returns which pixels those are, the offset, and the peak for PSNR.
-    """
+    def settings(record: Record) -> Record:
+        resize = job.size and f"{job.size[0]}x{job.size[1]}"
+        return job.settings.recorded(record.get("largest_rank", 1), mask_sha256) | {
+            "resize": resize
+        }
+
+    return Claim(
+        record_path=job.out_dir / FOLDER_RECORD,
+        outputs=[job.out_dir / name for name in _OUTPUTS + (_PLOT,) * job.plot],
+        inputs=[job.arguments[0], *sources.paths, *filter(None, [job.settings.mask])],
+        input_sha256=sources.sha256,
+        settings=settings,
+        force=job.force,
+        is_named=True,
+    )
+
+
+def _fit(
+    stack: Stack, seen: Array, settings: Settings, watch: Watcher | None
+) -> tuple[Fit, float | None]:
+    """The fit, and its KKT residual unless a penalty makes that meaningless."""
+    M = stack.values.T
+    rank = settings.checked_rank(
+        min(M.shape), "the number of images" if M.shape[1] <= len(M) else "the number of pixels"
+    )
+    lowest, highest = (float(extreme.reduce(M, axis=None)) for extreme in (np.fmin, np.fmax))
+    if lowest < 0:
+        planes.shift(stack.values, lowest)
+        stack.conversions.append(planes.offset_note(lowest))
+    peak = settings.data_range or metrics.default_peak(stack.dtype, lowest, highest)
+
+    with threads.at_most(threads.worth_using(M.size, rank)):
+        result = factorize(
+            M, rank, callback=narrator(watch, f"rank {rank}"), **settings.solver_options()
+        )
+        kkt = None if settings.sparsity else kkt_residual(M, result.W, result.H)
+        rms = metrics.rms(stack.values)
+    plane = planes.FactoredPlane(*_whole_parts(result, seen, stack.shape), min(lowest, 0.0))
+    return combined(
+        [result], [plane], lambda errors: (errors[0], metrics.psnr_of_rms(errors[0] * rms, peak))
+    ), kkt
+
+
+def _contents(job: PartsJob, stack: Stack, seen: Array, fitted: Fit) -> dict[str, bytes]:
+    W, H, _ = fitted.planes[0]
+    parts = np.ascontiguousarray(W.T, np.float32).reshape(-1, *stack.shape)
+    lengths = np.linalg.norm(H.astype(np.float64), axis=1)
+    factors = factor_file.Factors(fitted.planes, stack.dtype, stack.style, stack.shape, stack.names)
+    contents = {
+        "parts.png": montage(parts, lengths / (lengths.sum() or 1.0)),
+        "parts.tif": write.encode_tiff(parts, Style(stack.style.resolution), is_stack=True),
+        "factors.npz": factor_file.encode(factors),
+        "weights.csv": _weights_csv(stack, H),
+        "log.csv": log_csv(fitted.log),
+    }
+    if job.plot:
+        from nmfimg.report.figures import parts_figure
+
+        weights = H if stack.is_one_file else None
+        contents[_PLOT] = parts_figure(_samples(stack, seen, W, H), weights, fitted.log)
+    return contents
+
+
+def _drop_unseen_pixels(stack: Stack) -> Array:
+    """Keep, in place, the pixels that some image knows; and say which those are."""
     values = stack.values
     seen = np.zeros(values.shape[1], bool)
     missing = 0
@@ -157,19 +166,8 @@ def _drop_unseen_and_shift(stack: Stack, settings: Settings) -> tuple[Array, flo
         packed = values.reshape(-1)[: len(values) * count].reshape(-1, count)
         for index, image in enumerate(values):
             packed[index] = image[seen]
-        stack.values = values = packed
-    lowest, highest = (
-        float(np.fmin.reduce(values, axis=None)),
-        float(np.fmax.reduce(values, axis=None)),
-    )
-    if lowest < 0:
-        planes.shift(values, lowest)
-        stack.conversions.append(f"offset {lowest:g} subtracted, and added back")
-    return (
-        seen,
-        min(lowest, 0.0),
-        settings.data_range or metrics.default_peak(stack.dtype, lowest, highest),
-    )
+        stack.values = packed
+    return seen
 
 
 def _whole_parts(result: Result, seen: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
@@ -201,11 +199,8 @@ def _samples(stack: Stack, seen: Array, W: Array, H: Array) -> list[tuple[str, A
     for index in np.unique(np.linspace(0, len(stack.names) - 1, 6).astype(int)):
         original = np.full(len(seen), np.nan)
         original[seen] = stack.values[index]
+        copy = W @ H[:, index]
         samples.append(
-            (
-                stack.names[index],
-                original.reshape(stack.shape),
-                (W @ H[:, index]).reshape(stack.shape),
-            )
+            (stack.names[index], original.reshape(stack.shape), copy.reshape(stack.shape))
         )
     return samples

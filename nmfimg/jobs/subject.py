@@ -2,7 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from nmfimg.arrays import Array
 from nmfimg.errors import InputError
 from nmfimg.imaging import metrics, planes
 from nmfimg.imaging.inpaint import interpolate
-from nmfimg.imaging.picture import Picture, Style
+from nmfimg.imaging.picture import Picture
 from nmfimg.imaging.read import ImageFile
 from nmfimg.imaging.samples import is_gray
 from nmfimg.jobs import files, threads
@@ -36,11 +36,10 @@ class Subject:
     def threads(self, rank: int) -> AbstractContextManager[None]:
         return threads.at_most(threads.worth_using(self.planes[0].values.size, rank))
 
-    def rms_error(self, relative_errors: list[float]) -> float:
-        """The error of the whole picture, from the relative error of each plane."""
-        return math.hypot(
-            *(error * rms for error, rms in zip(relative_errors, self.plane_rms, strict=True))
-        )
+    def score(self, relative_errors: list[float]) -> tuple[float, float]:
+        """The whole picture's relative error and PSNR, from the relative error of each plane."""
+        rms_error = math.hypot(*np.multiply(relative_errors, self.plane_rms))
+        return rms_error / (self.rms or 1.0), metrics.psnr_of_rms(rms_error, self.peak)
 
     def psnr(self, pixels: Array) -> float:
         return metrics.psnr(self.picture.pixels, pixels, self.peak, self.known)
@@ -92,7 +91,7 @@ def prepare(picture: Picture, settings: Settings) -> Subject:
     pixels = picture.pixels
     lowest, highest = float(pixels.min()), float(pixels.max())
     if lowest < 0:
-        picture.conversions.append(f"offset {lowest:g} subtracted, and added back")
+        picture.conversions.append(planes.offset_note(lowest))
 
     layers = planes.split(pixels)
     if lowest < 0:
@@ -116,17 +115,9 @@ def _with_missing_blanked(picture: Picture, known: Array) -> Picture:
     if not known.any():
         raise InputError("has no known pixel: all are NaN or masked")
     stand_in = picture.pixels[np.unravel_index(known.argmax(), known.shape)]
-    pixels = np.where(
-        known if picture.pixels.ndim == 2 else known[..., None], picture.pixels, stand_in
-    )
-    conversions = [
-        *picture.conversions,
-        f"{known.size - np.count_nonzero(known):,} missing pixels filled",
-    ]
+    where = known if picture.pixels.ndim == 2 else known[..., None]
+    pixels, style = np.where(where, picture.pixels, stand_in), picture.style
     if pixels.ndim == 3 and is_gray(pixels):
-        return Picture(
-            pixels[..., 0].copy(),
-            Style(picture.style.resolution, None, picture.style.is_tiff),
-            conversions,
-        )
-    return Picture(pixels, picture.style, conversions)
+        pixels, style = pixels[..., 0].copy(), replace(style, profile=None)
+    missing = known.size - np.count_nonzero(known)
+    return Picture(pixels, style, [*picture.conversions, f"{missing:,} missing pixels filled"])

@@ -13,7 +13,6 @@ import numpy as np
 from nmfimg.arrays import Array
 from nmfimg.core.diagnostics import svd_errors
 from nmfimg.errors import InputError
-from nmfimg.imaging import metrics
 from nmfimg.jobs.fit import plane_ranks
 from nmfimg.jobs.subject import Subject
 
@@ -24,6 +23,7 @@ _SLACK = 0.04
 # On photographs, NMF falls short of the SVD by about this many dB at half the shorter side.
 _GAP_AT_HALF_RANK = 3.0
 _GUIDED_RUNS = 6
+_EXACT_DB = 400.0
 
 
 def search(
@@ -91,20 +91,12 @@ def _svd_curve(subject: Subject, target: float) -> Array:
     side = subject.shorter_side
     highest = min(side, 24)
     while True:
-        errors = [
-            svd_errors(plane.values, rank)
-            for plane, rank in zip(subject.planes, plane_ranks(subject, highest), strict=True)
-        ]
-        rms_errors = (
-            subject.rms_error(
-                [
-                    float(curve[k])
-                    for curve, k in zip(errors, plane_ranks(subject, rank), strict=True)
-                ]
-            )
-            for rank in range(highest + 1)
-        )
-        limit = np.array([min(metrics.psnr_of_rms(rms, subject.peak), 400.0) for rms in rms_errors])
+        pairs = zip(subject.planes, plane_ranks(subject, highest), strict=True)
+        curves = [svd_errors(plane.values, rank) for plane, rank in pairs]
+        limit = np.empty(highest + 1)
+        for rank in range(highest + 1):
+            errors = [curve[k] for curve, k in zip(curves, plane_ranks(subject, rank), strict=True)]
+            limit[rank] = min(subject.score(errors)[1], _EXACT_DB)
         usable = 3 * highest // 4
         shortfall = target + 2 * _GAP_AT_HALF_RANK * usable / side - limit[usable]
         if highest == side or shortfall <= 0:

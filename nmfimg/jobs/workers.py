@@ -17,6 +17,8 @@ from nmfimg.jobs.store import Record
 _IDLE_WORKER_BYTES = 100e6
 # Peak use, with room for deep samples and a mask.
 _BYTES_PER_PIXEL = {False: 16, True: 40}
+# glibc would hand each image's arrays back to the kernel, and fault them in again for the next.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "16000000", "MALLOC_TRIM_THRESHOLD_": "64000000"}
 
 
 @dataclass
@@ -81,7 +83,10 @@ class LocalPool:
         import loky
 
         return loky.ProcessPoolExecutor(
-            1, initializer=_start_worker, initargs=(self._threads, os.getpid())
+            1,
+            env=_KEEP_FREED_MEMORY,
+            initializer=_start_worker,
+            initargs=(self._threads, os.getpid()),
         )
 
 

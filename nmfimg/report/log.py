@@ -7,6 +7,9 @@ from typing import NamedTuple
 from nmfimg.core.result import HistoryRow
 from nmfimg.report.tables import csv_bytes
 
+Score = Callable[[list[float]], tuple[float, float]]
+"""Turns the planes' relative errors into the picture's relative error and PSNR."""
+
 
 class LogRow(NamedTuple):
     iteration: int
@@ -20,13 +23,8 @@ class LogRow(NamedTuple):
         return [str(self.iteration), *(f"{value:.7g}" for value in self[1:])]
 
 
-def log_rows(
-    histories: Sequence[Sequence[HistoryRow]], score: Callable[[list[float]], tuple[float, float]]
-) -> list[LogRow]:
-    """The planes' histories as if they had run in step; one that has stopped stays as it is.
-
-    `score` turns the planes' relative errors into the picture's relative error and PSNR.
-    """
+def log_rows(histories: Sequence[Sequence[HistoryRow]], score: Score) -> list[LogRow]:
+    """The planes' histories as if they had run in step; one that has stopped stays as it is."""
     log = []
     for iteration in range(max(map(len, histories))):
         rows = [history[min(iteration, len(history) - 1)] for history in histories]

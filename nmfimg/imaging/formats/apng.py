@@ -5,13 +5,13 @@ each frame is handed to the PNG reader as a file of its own, and blended here.
 """
 
 import struct
-import zlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.imaging import samples as convert
+from nmfimg.imaging.png import chunk
 
 _CLEAR, _RESTORE = 1, 2
 
@@ -27,9 +27,9 @@ def frames(contents: bytes, decode: Callable[[bytes], Array]) -> Iterator[Array]
         )
         if x + w > width or y + h > height:
             raise ValueError("a frame lies outside the picture")
-        header = _chunk(b"IHDR", struct.pack(">2I", w, h) + contents[24:29])
+        header = chunk(b"IHDR", struct.pack(">2I", w, h) + contents[24:29])
         patch = _as_rgba(
-            decode(contents[:8] + header + shared + _chunk(b"IDAT", data) + _chunk(b"IEND", b""))
+            decode(contents[:8] + header + shared + chunk(b"IDAT", data) + chunk(b"IEND", b""))
         )
         if canvas is None:
             canvas = np.zeros((height, width, 4), patch.dtype)
@@ -50,17 +50,13 @@ def _stored_frames(contents: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
         body = contents[position + 8 : position + 8 + length]
         position += length + 12
         if kind in (b"PLTE", b"tRNS"):
-            shared += _chunk(kind, body)
+            shared += chunk(kind, body)
         elif kind in (b"IDAT", b"fdAT"):
             parts.append(body if kind == b"IDAT" else body[4:])
         elif kind in (b"fcTL", b"IEND"):
             if parts:
                 yield control, b"".join(parts), shared
             control, parts = body, []
-
-
-def _chunk(kind: bytes, body: bytes) -> bytes:
-    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
 
 def _as_rgba(samples: Array) -> Array:

@@ -1,18 +1,12 @@
-"""JPEG, PNG, GIF, BMP, WebP, AVIF and JPEG 2000, through Pillow.
+"""JPEG, GIF, BMP and WebP, through Pillow. The readers in `png` and `deep` build on this one."""
 
-Pillow narrows deep PNG, AVIF and JPEG 2000 samples and mishandles transparency in shallow gray
-PNGs, so there it reads the header and imagecodecs reads the pixels.
-"""
-
-import io
 import math
-import re
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
 from nmfimg.arrays import Array
 from nmfimg.imaging import samples as convert
@@ -20,8 +14,6 @@ from nmfimg.imaging.formats import (
     COLOUR_TO_GRAY,
     Decoded,
     Reader,
-    apng,
-    check_coded_sizes,
     too_large,
 )
 from nmfimg.imaging.picture import Resolution, Style
@@ -29,10 +21,6 @@ from nmfimg.imaging.picture import Resolution, Style
 _ORIENTATION = 0x0112
 _JPEG_EXIF_RESOLUTION = 0x011A
 _PILLOW_LIMIT = 89_478_485
-_JPEG2000_SAMPLINGS = rb"(?:.\x01\x01){1,4}|.\x01\x01(.\x02[\x01\x02])\1"  # Full, 4:2:2 or 4:2:0.
-
-# Editors leave more than Pillow's 1 MB of history in a PNG's text.
-PngImagePlugin.MAX_TEXT_CHUNK = 32 << 20
 
 
 class PillowReader(Reader):
@@ -99,103 +87,6 @@ class PillowReader(Reader):
         contents = self._file.read()
         self._file.seek(position)
         return contents
-
-
-class PngReader(PillowReader):
-    def __init__(self, file: BinaryIO, format_name: str, max_pixels: int) -> None:
-        head = file.read(26)
-        width, height, self._depth, self._colour_type = struct.unpack(">16x2I2B", head)
-        # Pillow fills an animation's canvas before it looks at the size.
-        if head[8:16] == b"\0\0\0\rIHDR" and width * height > max_pixels:
-            raise too_large(max_pixels)
-        self._is_verified = False
-        self._animation: Iterator[tuple[int, Array]] = iter(())
-        self._next_frame = math.inf
-        super().__init__(file, format_name, max_pixels)
-
-    def decode(self, frame: int, channel: int, *, gray_will_do: bool) -> Decoded:
-        if not self._is_verified:
-            self._opened().verify()  # Decoding alone skips the checksums.
-            self._image, self._is_verified = None, True
-        return super().decode(frame, channel, gray_will_do=gray_will_do)
-
-    def _samples(
-        self, image: Image.Image, frame: int, conversions: list[str], *, gray_will_do: bool
-    ) -> Array:
-        if self.frames > 1:
-            return self._animated(frame)
-        is_shallow_keyed_gray = (
-            self._depth < 8 and self._colour_type == 0 and "transparency" in image.info
-        )
-        if self._depth < 16 and not is_shallow_keyed_gray:
-            return super()._samples(image, frame, conversions, gray_will_do=gray_will_do)
-        import imagecodecs
-
-        contents = self._contents()
-        if re.search(b"eXIf|Raw profile type exif", contents):
-            image.load()  # It may follow the pixels, where only a full read finds it.
-        return np.asarray(imagecodecs.png_decode(contents))
-
-    def _animated(self, frame: int) -> Array:
-        def still(contents: bytes) -> Array:
-            reader = PngReader(io.BytesIO(contents), self._format, self._max_pixels)
-            return reader.decode(0, 0, gray_will_do=False).samples
-
-        if frame < self._next_frame:
-            self._animation = enumerate(apng.frames(self._contents(), still))
-        self._next_frame = frame + 1
-        for index, samples in self._animation:
-            if index == frame:
-                return samples
-        raise ValueError("it has fewer frames than it declares")
-
-
-class AvifReader(PillowReader):
-    def __init__(self, file: BinaryIO, format_name: str, max_pixels: int) -> None:
-        check_coded_sizes(file, max_pixels)
-        super().__init__(file, format_name, max_pixels)
-
-    def _samples(
-        self, image: Image.Image, frame: int, conversions: list[str], *, gray_will_do: bool
-    ) -> Array:
-        contents = self._contents()
-        # Two bits of each AV1 configuration box say "more than 8 bits" and "12 bits".
-        depths = [
-            {0x40: 10, 0x60: 12}.get(flags[0] & 0x60, 8)
-            for flags in re.findall(rb"av1C\x81.(.)", contents, re.DOTALL)
-        ]
-        bits = max(depths, default=8)
-        # imagecodecs overruns its buffer when asked for one frame of an animation.
-        if bits == 8 or self.frames > 1:
-            conversions += [f"{bits} bits narrowed to 8"] if bits > 8 else []
-            return super()._samples(image, frame, conversions, gray_will_do=gray_will_do)
-        import imagecodecs
-
-        samples = imagecodecs.avif_decode(contents)
-        # The deep part may have been a gain map, and not the picture.
-        highest = 255 if samples.dtype == np.uint8 else 2**bits - 1
-        return convert.fill_range(samples, highest, conversions)
-
-
-class Jpeg2000Reader(PillowReader):
-    def _samples(
-        self, image: Image.Image, frame: int, conversions: list[str], *, gray_will_do: bool
-    ) -> Array:
-        import imagecodecs
-
-        contents = self._contents()
-        # The codestream opens with three bytes per component: depth, and steps across and down.
-        start = contents.index(b"\xff\x4f\xff\x51") + 42
-        components = contents[start : start + 3 * int.from_bytes(contents[start - 2 : start])]
-        if not re.fullmatch(_JPEG2000_SAMPLINGS, components, re.DOTALL):
-            raise ValueError("unsupported subsampling")  # OpenJPEG would print, and go on.
-        samples = imagecodecs.jpeg2k_decode(contents)
-        if image.mode == "CMYK":
-            return convert.cmyk_to_rgb(samples, conversions)
-        if samples.dtype.kind != "u" or image.mode in ("P", "PA"):
-            return np.asarray(samples)
-        bits = (components[0] & 0x7F) + 1
-        return convert.fill_range(samples, 2**bits - 1, conversions)
 
 
 _PLUGINS = {
