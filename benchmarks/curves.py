@@ -47,11 +47,12 @@ def run(data, out):
     axes, rows = figure.subplots(), []
     for label, solve in solvers.items():
         # Each point is a whole run, its start included.
-        runs = [common.timed(partial(solve, count)) for count in (2, 5, 10, 20, 50, 100, 200, 500)]
+        counts = (10, 20, 50, 100, 200)  # nmf-torch fails below 10.
+        runs = [common.timed(partial(solve, count)) for count in counts]
         seconds, psnrs = [run[0] for run in runs], [common.psnr(M, W @ H) for _, (W, H) in runs]
         axes.semilogx(seconds, psnrs, marker=".", label=label)
         rows.append(
-            [label, *(f"{psnrs[index]:.2f} dB in {seconds[index]:.3f} s" for index in (3, 6))]
+            [label, *(f"{psnrs[index]:.2f} dB in {seconds[index]:.3f} s" for index in (1, 4))]
         )
     axes.set(
         xlabel="seconds, start included", ylabel="PSNR, dB", title=f"{source.name}, rank {RANK}"

@@ -129,7 +129,7 @@ def trial(init, seconds, psnr):
     [
         (
             [(2.0, 29.0), (2.0, 29.0)],
-            ["spa won on speed", "2.0× sooner", "spa won on quality, ending 1.00 dB"],
+            ["spa won on speed", "2.00× sooner", "spa won on quality, ending 1.00 dB"],
         ),
         ([(0.5, 30.01), (0.5, 30.01)], ["random won on speed", "(0.01 dB) is within the spread"]),
         (

@@ -48,8 +48,8 @@ def run(job: Job, watch: Watcher | None = None) -> tuple[Record, bytes | None]:
 
     subject = prepare(picture, job.settings)
     del picture
-    with subject.threads(job.settings.rank_for(subject.shorter_side)):
-        fitted, pixels, psnr = _solve(subject, job, suffix, watch)
+    fitted, pixels, psnr = _solve(subject, job, suffix, watch)
+    with subject.threads(fitted.rank):
         pairs = zip(subject.planes, fitted.planes, strict=True)
         kkt = max(kkt_residual(plane.values, W, H) for plane, (W, H, _) in pairs)
     subject.planes.clear()  # The largest arrays; encoding can use their room.
@@ -74,9 +74,10 @@ def _solve(
     subject: Subject, job: Job, suffix: str, watch: Watcher | None
 ) -> tuple[Fit, Array, float]:
     def attempt(rank: int) -> tuple[float, tuple[Fit, Array, float]]:
-        fitted = fit(subject, rank, job.settings, watch)
-        pixels = render(fitted.planes, subject.picture.pixels.dtype)
-        psnr = subject.psnr(write.as_written(Picture(pixels), suffix))
+        with subject.threads(rank):
+            fitted = fit(subject, rank, job.settings, watch)
+            pixels = render(fitted.planes, subject.picture.pixels.dtype)
+            psnr = subject.psnr(write.as_written(Picture(pixels), suffix))
         return psnr, (fitted, pixels, psnr)
 
     if job.settings.psnr:

@@ -92,7 +92,8 @@ def _svd_curve(subject: Subject, target: float) -> Array:
     highest = min(side, 24)
     while True:
         pairs = zip(subject.planes, plane_ranks(subject, highest), strict=True)
-        curves = [svd_errors(plane.values, rank) for plane, rank in pairs]
+        with subject.threads(highest):
+            curves = [svd_errors(plane.values, rank) for plane, rank in pairs]
         limit = np.empty(highest + 1)
         for rank in range(highest + 1):
             errors = [curve[k] for curve, k in zip(curves, plane_ranks(subject, rank), strict=True)]

@@ -128,7 +128,7 @@ class Study:
         ratio = second.values["relative"].mean
         if ratio - 1 > max(_TIMING_NOISE, self._spread_between(first, second, "relative")):
             speed = (
-                f"{first.label} won on speed, reaching {self.goal:g} dB {ratio:.1f}× "
+                f"{first.label} won on speed, reaching {self.goal:g} dB {ratio:.2f}× "
                 f"sooner than the next, {second.label}"
             )
         else:
