@@ -9,11 +9,10 @@ import click
 from nmfimg import defaults
 from nmfimg.cli import console, options, types
 from nmfimg.cli.options import refuse
+from nmfimg.cli.types import STREAM
 
 if TYPE_CHECKING:
     from nmfimg.jobs.plan import Job
-
-STREAM = Path("-")
 
 
 @click.command(short_help="Factor images or folders, and write the reconstructions.")

@@ -150,12 +150,12 @@ def check_settings(values: dict[str, Any], solvers: Sequence[str]) -> None:
         has_constants and "adm-classic" not in solvers,
         "--alpha, --beta and --gamma need --solver adm-classic.",
     )
-    refuse(values["mask"] == Path("-"), "--mask needs a file.")
+    refuse(values["mask"] == types.STREAM, "--mask needs a file.")
 
 
 def check_output(path: Path | None, folder: Path | None) -> None:
     refuse(path and folder, "Give either -o or --out-dir.")
     refuse(
-        path == Path("-") and sys.stdout.isatty(),
+        path == types.STREAM and sys.stdout.isatty(),
         "-o - would print an image on the terminal; redirect it.",
     )

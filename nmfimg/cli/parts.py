@@ -49,10 +49,11 @@ def parts(
     from collections import Counter
 
     options.check_settings(values, [values["solver"]])
-    options.refuse(Path("-") in inputs, "parts cannot read standard input.")
+    options.refuse(types.STREAM in inputs, "parts cannot read standard input.")
     passed_over: Counter[str] = Counter()
     with console.failing_with_one_line(inputs[0] if len(inputs) == 1 else None, as_json=as_json):
         with console.progress(quiet=quiet) as watch:
+            from nmfimg.jobs.discover import FOLDER_RECORD
             from nmfimg.jobs.parts import PartsJob, run
             from nmfimg.jobs.settings import Settings
 
@@ -68,4 +69,4 @@ def parts(
             if passed_over:
                 console.say(f"  {console.passed_over_note(passed_over)}")
             if record["status"] == "ok":
-                console.list_written([out_dir / name for name in (*record["files"], "record.json")])
+                console.list_written([out_dir / name for name in (*record["files"], FOLDER_RECORD)])

@@ -32,7 +32,7 @@ def reconstruct(
     """
     options.check_output(output, out_dir)
     options.refuse(
-        output == Path("-") and as_json, "Only one of -o - and --json can have standard output."
+        output == types.STREAM and as_json, "Only one of -o - and --json can have standard output."
     )
     with console.failing_with_one_line(source, as_json=as_json):
         from nmfimg.jobs.reconstruct import run

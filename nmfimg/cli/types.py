@@ -10,6 +10,9 @@ import click
 
 from nmfimg import defaults
 
+# As in `jobs.files`, which `--help` must not wait for.
+STREAM = Path("-")
+
 
 class Number(click.FloatRange):
     """Click's own range lets NaN through."""
@@ -81,7 +84,7 @@ class _AnyPath(click.Path):
         if value == "":
             self.fail("the path is empty.", param, ctx)
         # `Path` would shorten ./- to -, which means standard input.
-        return Path(value).absolute() if value != "-" and Path(value) == Path("-") else Path(value)
+        return Path(value).absolute() if value != "-" and Path(value) == STREAM else Path(value)
 
 
 RANK = _Rank()

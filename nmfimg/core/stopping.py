@@ -82,9 +82,8 @@ class Progress:
             return True
         # While X is far from U the error swings, and can be flat for a while at a turning point.
         is_feasible = row.primal_residual <= _FEASIBLE * row.relative_error
-        return (is_feasible and self._spread(WINDOW) < tol) or len(
-            self._levels
-        ) - self._last_gain > _PATIENCE
+        is_out_of_patience = len(self._levels) - self._last_gain > _PATIENCE
+        return (is_feasible and self._spread(WINDOW) < tol) or is_out_of_patience
 
     def _above_target(self) -> float:
         return self._levels[-1] - 20 * math.log10(self._limits.target_error or 1)

@@ -121,11 +121,10 @@ def _claim(job: CompareJob, folder: Path, ranks: list[int], input_sha256: str) -
     grid = {"rank": ranks, "solver": list(job.solvers), "init": list(job.inits), "seeds": job.seeds}
     settings = job.settings.recorded(1, mask_hash(job.settings)) | grid
     names = [*_OUTPUTS, *(f"curves-{axis}.{suffix}" for axis, suffix in _CURVES)]
-    inputs = [job.source, *filter(None, [job.settings.mask])]
     return Claim(
         folder / FOLDER_RECORD,
         [folder / name for name in names],
-        inputs,
+        job.settings.inputs(job.source),
         input_sha256,
         lambda _: settings,
         job.force,

@@ -94,7 +94,7 @@ def _claim(job: PartsJob, sources: Sources) -> Claim:
     return Claim(
         record_path=job.out_dir / FOLDER_RECORD,
         outputs=[job.out_dir / name for name in _OUTPUTS + (_PLOT,) * job.plot],
-        inputs=[job.arguments[0], *sources.paths, *filter(None, [job.settings.mask])],
+        inputs=job.settings.inputs(job.arguments[0], *sources.paths),
         input_sha256=sources.sha256,
         settings=settings,
         force=job.force,

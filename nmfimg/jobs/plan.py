@@ -63,7 +63,7 @@ class Job:
         return self.log or (None if self.output == STREAM else self.path(".csv"))
 
     def inputs(self) -> list[Path]:
-        return [self.source, self.settings.mask] if self.settings.mask else [self.source]
+        return self.settings.inputs(self.source)
 
     def claim(self, input_sha256: str, natural_suffix: str) -> Claim:
         wanted = [

@@ -62,6 +62,10 @@ class Settings:
             )
         return rank
 
+    def inputs(self, *sources: Path) -> list[Path]:
+        """Every file that a run reads, and so must never overwrite."""
+        return [*sources, self.mask] if self.mask else list(sources)
+
     def solver_options(self) -> dict[str, Any]:
         """The keyword arguments of `factorize`."""
         options = {name: getattr(self, name) for name in _SOLVER_OPTIONS}
