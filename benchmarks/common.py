@@ -47,7 +47,7 @@ def twelve_megapixels(data):
 def relative_error(M, W, H):
     rows = range(0, len(M), 256)
     squares = sum(np.square(M[r : r + 256] - W[r : r + 256] @ H, dtype=float).sum() for r in rows)
-    return float(np.sqrt(squares / np.square(M, dtype=float).sum()))
+    return float(np.sqrt(squares / (np.square(M, dtype=float).sum() or 1)))
 
 
 def decibels(error, other):

@@ -1,6 +1,8 @@
 """Failures that a user can mend, and how any failure is put into words."""
 
 import unicodedata
+from collections.abc import Mapping
+from typing import Any
 
 
 class InputError(Exception):
@@ -16,6 +18,16 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     return " ".join((str(error) or type(error).__name__).split())
+
+
+def advice_on(stop_reason: str, settings: Mapping[str, Any]) -> str:
+    """Which option to change after a run that did not converge."""
+    is_classic = settings["solver"] == "adm-classic"
+    if is_classic and (fixed := [name for name in ("alpha", "beta", "gamma") if settings[name]]):
+        return f"leave out {' and '.join(f'--{name}' for name in fixed)}, or try other values"
+    if stop_reason in ("max_iter", "max_time"):
+        return f"raise --{stop_reason.replace('_', '-')}"
+    return "use --solver adm" if is_classic else "try another --init or --seed"
 
 
 def printable(text: str) -> str:

@@ -3,6 +3,8 @@
 import numpy as np
 from conftest import SAMPLES, pixels
 
+import nmfimg
+
 CAMERA = pixels(SAMPLES / "camera.png")
 
 
@@ -15,6 +17,18 @@ def true_error(M, W, H, known=True):
 
 def decibels(error, other):
     return 20 * np.log10(error / other)
+
+
+def worst_estimate(M, rank, known=True, **options):
+    """In dB. A run that is stopped at a row gives the best pair so far, whose error can be taken."""
+    worst = 0
+    for last in (0, 1, 2, 4, 8, 12, 16, 24):
+        result = nmfimg.factorize(
+            M, rank, callback=lambda row, last=last: row[0] == last, **options
+        )
+        logged = min(row.relative_error for row in result.history)
+        worst = max(worst, abs(decibels(logged, true_error(M, result.W, result.H, known))))
+    return worst
 
 
 def stars(seed=0, count=200, shape=(300, 400)):

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from matrices import CAMERA, awkward, decibels, stars, true_error
+from matrices import CAMERA, awkward, decibels, stars, true_error, worst_estimate
 
 import nmfimg
 from nmfimg import StopReason, defaults
-from nmfimg.core import solve
 from nmfimg.core.diagnostics import svd_errors, truncated_svd
 
 AWKWARD = awkward()
@@ -17,7 +16,8 @@ both_solvers = pytest.mark.parametrize("solver", defaults.SOLVERS)
 def check_result(M, rank, result):
     W, H = result.W, result.H
     assert (W.shape, H.shape) == ((len(M), rank), (rank, M.shape[1]))
-    assert W.dtype == H.dtype == (np.float64 if M.dtype == np.float64 else np.float32)
+    needs_float64 = M.dtype == np.float64 or M is AWKWARD["hot pixel"]
+    assert W.dtype == H.dtype == (np.float64 if needs_float64 else np.float32)
     for factor in (W, H):
         assert np.isfinite(factor).all()
         assert not np.signbit(factor).any()
@@ -112,64 +112,14 @@ def test_error_is_true_near_an_exact_fit(noise):
     ids=["photo", "ink", "stars", "dust", "band", "nearly white"],
 )
 @pytest.mark.parametrize("rank", [4, 24])
-def test_every_row_of_the_history_is_within_a_tenth_of_a_db(M, rank, monkeypatch):
-    truths, record = [], solve.Run.record
-
-    def spy(self, iterate, *arguments):
-        truths.append(true_error(M, iterate.W, iterate.Ht.T))
-        return record(self, iterate, *arguments)
-
-    monkeypatch.setattr(solve.Run, "record", spy)
-    history = nmfimg.factorize(M, rank).history
-    assert (
-        max(
-            abs(decibels(row.relative_error, truth))
-            for row, truth in zip(history, truths, strict=True)
-        )
-        < 0.1
-    )
+def test_the_history_is_within_a_tenth_of_a_db(M, rank):
+    assert worst_estimate(M, rank) < 0.1
 
 
 def test_a_large_photo_uses_the_sketch_and_finishes_on_the_matrix():
     history = nmfimg.factorize(CAMERA, 16).history
     assert history[5].estimated
     assert not any(row.estimated for row in history[-2:])
-
-
-@both_solvers
-@pytest.mark.parametrize("count", [0, 1, 2, 5, 120])
-def test_tol_zero_runs_exactly_max_iter(solver, count):
-    result = nmfimg.factorize(CAMERA, 4, solver=solver, max_iter=count, tol=0)
-    assert [row.iteration for row in result.history] == list(range(count + 1))
-    assert result.stop_reason == StopReason.MAX_ITER
-    check_result(CAMERA, 4, result)
-
-
-@both_solvers
-@pytest.mark.parametrize("slack", [1.3, 1.02, 0.9995])
-def test_target_stops_at_once_and_not_for_slow_progress(solver, slack):
-    target = nmfimg.factorize(CAMERA, 24, solver=solver).relative_error * slack
-    result = nmfimg.factorize(CAMERA, 24, solver=solver, target_error=target)
-    assert result.stop_reason == StopReason.TARGET
-    assert true_error(CAMERA, result.W, result.H) <= target * 1.00001
-    assert all(row.relative_error > target for row in result.history[:-1])
-
-
-def test_an_impossible_target_runs_to_max_iter_and_keeps_the_best():
-    result = nmfimg.factorize(SMALL, 4, target_error=1e-3, max_iter=150)
-    assert (result.stop_reason, result.iterations) == (StopReason.MAX_ITER, 150)
-    assert result.relative_error <= nmfimg.factorize(SMALL, 4).relative_error * 1.0001
-
-
-def test_callback_sees_every_row_and_can_stop_the_run():
-    rows = []
-    result = nmfimg.factorize(SMALL, 8, callback=lambda row: rows.append(row) or row.iteration == 3)
-    assert [row.iteration for row in rows] == [0, 1, 2, 3]
-    assert result.stop_reason == StopReason.CALLBACK
-
-
-def test_max_time():
-    assert nmfimg.factorize(SMALL, 8, max_time=1e-9).stop_reason == StopReason.MAX_TIME
 
 
 @both_solvers
@@ -183,11 +133,6 @@ def test_a_given_start_is_used_and_not_modified(solver, scale):
     assert second.history[3].relative_error < first.relative_error * 1.05
     np.testing.assert_array_equal(W, first.W)
     np.testing.assert_array_equal(H, first.H)
-
-
-def test_wild_constants_still_give_a_finite_pair():
-    result = nmfimg.factorize(SMALL, 30, solver="adm-classic", alpha=1e-30, beta=1e-30)
-    check_result(SMALL, 30, result)
 
 
 @pytest.mark.parametrize(
@@ -208,6 +153,18 @@ def test_wild_constants_still_give_a_finite_pair():
         (SMALL, {"init": (-np.ones((128, 2)), np.ones((2, 128)))}, "nonnegative"),
         (SMALL, {"solver": "hals"}, "solver must be one of"),
         (SMALL, {"tol": float("nan")}, "tol must be"),
+        (SMALL, {"tol": None}, "tol must be"),
+        (SMALL, {"tol": 10**400}, "tol must be"),
+        (SMALL, {"sparsity": None}, "sparsity must be"),
+        (SMALL, {"solver": None}, "solver must be"),
+        (SMALL, {"init": None}, "init must be"),
+        (SMALL, {"seed": 1.5}, "seed must be"),
+        (SMALL, {"callback": 1}, "callback must be"),
+        (SMALL, {"keep_fill": "no"}, "keep_fill must be"),
+        (SMALL, {"mask": SMALL / 255}, "cannot weight"),
+        (SMALL, {"mask": SMALL}, "cannot weight"),
+        (SMALL, {"mask": np.full(SMALL.shape, 0.5)}, "cannot weight"),
+        (SMALL, {"mask": np.where(SMALL > 99, np.nan, 1)}, "true and false"),
         (SMALL, {"alpha": 1.0}, "adm-classic"),
         (SMALL, {"sparsity": 2}, "at most 1"),
         (SMALL, {"mask": np.ones((3, 3))}, "mask has shape"),

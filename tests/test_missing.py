@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import tifffile
 from conftest import SAMPLES, factor, pixels
-from matrices import CAMERA, decibels, true_error
+from matrices import CAMERA, true_error, worst_estimate
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 
 import nmfimg
 from nmfimg import defaults
-from nmfimg.core import solve
 from nmfimg.imaging.inpaint import interpolate
 
 SMALL = CAMERA[::2, ::2]
@@ -45,6 +44,13 @@ def test_missing_entries_influence_nothing(solver, junk):
     np.testing.assert_array_equal(changed.W, plain.W)
     np.testing.assert_array_equal(changed.H, plain.H)
     assert plain.relative_error == pytest.approx(true_error(M, plain.W, plain.H, known), rel=1e-3)
+
+
+@pytest.mark.parametrize("mark", [1, 1.0, np.uint8(255)])
+def test_a_mask_may_mark_the_known_entries_with_any_one_number(mark):
+    M, known = CAMERA[::8, ::8], scattered((64, 64))
+    expected = nmfimg.factorize(M, 5, mask=known).H
+    np.testing.assert_array_equal(nmfimg.factorize(M, 5, mask=known * mark).H, expected)
 
 
 def test_nan_and_masked_arrays_are_masks():
@@ -135,21 +141,12 @@ def test_a_tenth_of_the_pixels_is_enough(data, name, floor):
 
 
 @pytest.mark.parametrize("name", patterns())
-def test_estimates_on_known_pixels_are_within_a_tenth_of_a_db(name, monkeypatch):
+def test_estimates_on_known_pixels_are_within_a_tenth_of_a_db(name):
     known, filled = patterns()[name], SMALL.astype(np.float32)
     interpolate(filled, known)
-    truths, record = [], solve.Run.record
-
-    def spy(self, iterate, *arguments):
-        truths.append(true_error(filled, iterate.W, iterate.Ht.T, known))
-        return record(self, iterate, *arguments)
-
-    monkeypatch.setattr(solve.Run, "record", spy)
+    assert worst_estimate(filled, 16, known, mask=known, keep_fill=True) < 0.1
     result = nmfimg.factorize(filled, 16, mask=known, keep_fill=True)
     assert any(row.estimated for row in result.history)
-    assert (
-        abs(decibels(np.array([row.relative_error for row in result.history]), truths)).max() < 0.1
-    )
     assert result.relative_error == pytest.approx(
         true_error(filled, result.W, result.H, known), rel=1e-3
     )

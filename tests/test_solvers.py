@@ -1,57 +1,65 @@
 """The solvers against naive transcriptions and known answers."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
+import scipy.optimize
 from conftest import pixels
 from matrices import CAMERA, decibels, stars, true_error
+from references import accelerated_steps, best_multiple, block_update, classic_steps
 from sklearn.decomposition import NMF
 
 import nmfimg
 from nmfimg import defaults
-from nmfimg.core import adm, linalg, validate
-from nmfimg.core.adm_classic import ClassicAdm
+from nmfimg.core import block, linalg, tuning
 
 M = CAMERA[::8, ::6] / 255
 both_solvers = pytest.mark.parametrize("solver", defaults.SOLVERS)
 
 
-def naive_classic(Z, known, U, V, alpha, beta, gamma):
-    X, Y, Lambda, Pi, identity = U, V, 0 * U, 0 * V, np.eye(len(V))
-    while True:
-        Z = np.where(known, Z, X @ Y)
-        X = (Z @ Y.T + alpha * U - Lambda) @ np.linalg.inv(Y @ Y.T + alpha * identity)
-        Y = np.linalg.inv(X.T @ X + beta * identity) @ (X.T @ Z + beta * V - Pi)
-        U, V = np.maximum(0, X + Lambda / alpha), np.maximum(0, Y + Pi / beta)
-        Lambda, Pi = Lambda + gamma * alpha * (X - U), Pi + gamma * beta * (Y - V)
-        yield X, Y, U, V
-
-
 @pytest.mark.parametrize("share_known", [1, 0.6])
 def test_classic_follows_the_textbook_iterate_by_iterate(share_known):
     known = np.random.default_rng(0).random(M.shape) < share_known
-    W, H = nmfimg.nndsvd(M, 6)
-    matrix = validate.as_matrix(M, known)[0]
-    solver = ClassicAdm(W, H.T, alpha=2.0, beta=3.0, gamma=1.2)
-    for _, (X, Y, U, V) in zip(
-        range(25), naive_classic(M, known, W, H, 2.0, 3.0, 1.2), strict=False
-    ):
-        iterate = solver.step(matrix)
-        np.testing.assert_allclose(iterate.W, U, atol=1e-9)
-        np.testing.assert_allclose(iterate.Ht.T, V, atol=1e-9)
+    unit = M / M[known].max()
+    W, H = nmfimg.nndsvd(unit, 6)
+    constants = {"alpha": 2, "beta": 3, "gamma": 1.2, "max_iter": 25, "tol": 0}
+    result = nmfimg.factorize(unit, 6, (W, H), "adm-classic", mask=known, **constants)
+    steps = classic_steps(unit, known, W, H, 2, 3, 1.2)
+    for row, (X, Y, U, V) in zip(result.history[1:], steps, strict=False):
         size = np.sqrt((U**2).sum() + (V**2).sum())
-        assert iterate.error == pytest.approx(true_error(M, U, V, known))
-        assert iterate.primal_residual == pytest.approx(
+        assert row.relative_error == pytest.approx(true_error(unit, U, V, known))
+        assert row.primal_residual == pytest.approx(
             np.sqrt(((X - U) ** 2).sum() + ((Y - V) ** 2).sum()) / size
         )
-        assert iterate.factor_change == pytest.approx(
+        assert row.factor_change == pytest.approx(
             np.sqrt(((U - W) ** 2).sum() + ((V - H) ** 2).sum()) / size
         )
         W, H = U, V
+    np.testing.assert_allclose(result.W @ result.H, W @ H, atol=1e-9)
+
+
+@pytest.mark.parametrize(("share_known", "sparsity"), [(1, 0), (0.6, 0), (1, 0.3)])
+def test_adm_follows_its_formulas_iterate_by_iterate(share_known, sparsity):
+    known = np.random.default_rng(0).random(M.shape) < share_known
+    # Scaled to fit what the holes are first filled with, the start needs no further scaling.
+    mean = M[known].mean()
+    rows, columns = (((M * known).sum(axis) + mean) / (known.sum(axis) + 1) for axis in (1, 0))
+    W, H = best_multiple(np.where(known, M, np.outer(rows, columns) / mean), *nmfimg.nndsvd(M, 12))
+    result = nmfimg.factorize(M, 12, (W, H), mask=known, sparsity=sparsity, max_iter=20, tol=0)
+
+    l1 = 0.8 * sparsity**2 * np.linalg.norm(M) / np.sqrt(W.size)
+    pairs = list(islice(accelerated_steps(M, W, H, known, l1), 20))
+    errors = [true_error(M, *pair, known) for pair in pairs]
+    assert (np.diff(errors) > 0).any(), "the extrapolation should restart at least once"
+    np.testing.assert_allclose([row.relative_error for row in result.history[1:]], errors, 1e-8)
+    W, H = pairs[-1 if sparsity else np.argmin(errors)]
+    np.testing.assert_allclose(result.W @ result.H, W @ H, atol=1e-8)
 
 
 def test_classic_constants_are_for_a_matrix_scaled_to_one():
     unit = M / M.max()
-    steps = naive_classic(unit, True, *nmfimg.nndsvd(unit, 6), 2.0, 3.0, 1.618)
+    steps = classic_steps(unit, True, *nmfimg.nndsvd(unit, 6), 2.0, 3.0, 1.618)
     expected = [true_error(unit, *next(steps)[2:]) for _ in range(10)]
     result = nmfimg.factorize(
         unit * 255, 6, solver="adm-classic", alpha=2, beta=3, max_iter=10, tol=0
@@ -61,29 +69,29 @@ def test_classic_constants_are_for_a_matrix_scaled_to_one():
     )
 
 
-def test_packed_repeats_are_over_relaxed_adm_updates():
+def test_the_block_update_is_adm_and_converges_to_nnls():
     rng = np.random.default_rng(0)
-    H = rng.random((5, M.shape[1]))
-    H /= np.linalg.norm(H, axis=1, keepdims=True)
-    F, G, U = M @ H.T, H @ H.T, rng.random((len(M), 5))
-    block, L = adm._Block(U), 0 * U
-    for _ in range(3):
-        block.update(F, G, push=0.0)
-        for relaxation in [2] * (adm.REPEATS - 1) + [adm.LAST_RELAXATION]:
-            X = (F + adm.RHO * (U - L)) @ np.linalg.inv(G + adm.RHO * np.eye(5))
-            T = relaxation * X + (1 - relaxation) * U + L
-            U, L = np.maximum(T, 0), np.minimum(T, 0)
-        np.testing.assert_allclose(block.U / adm.RHO, U, atol=1e-10)
+    H = linalg.unit_columns(rng.random((M.shape[1], 5)) ** 4).T
+    U = rng.random((len(M), 5))
+    ours = block.update(U, M @ H.T, H @ H.T, tuning.RELAXATIONS)
+    np.testing.assert_allclose(
+        ours[:2], block_update(M, H, U, 0 * U, tuning.RELAXATIONS), atol=1e-10
+    )
+    limit = block.update(U, M @ H.T, H @ H.T, [1.5] * 500)
+    np.testing.assert_allclose(limit.U, [scipy.optimize.nnls(H.T, row)[0] for row in M], atol=1e-8)
 
 
-@pytest.mark.parametrize("k", [5, 49, 131])
-def test_block_inverses(k):
-    A = np.random.default_rng(k).random((2 * k, k))
-    G = A.T @ A + np.eye(k)
-    np.testing.assert_allclose(linalg.inverse(G) @ G, np.eye(k), atol=1e-9)
-    R = linalg.whitener(G)
-    np.testing.assert_allclose(R.T @ G @ R, np.eye(k), atol=1e-9)
-    assert not np.tril(R, -1).any()
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("condition", [1, 1e2, 1e4, 1e5, 1e7, 1e12, np.inf])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 5), (300, 49), (140, 131), (700, 450)], ids=str)
+def test_orthonormal_is_as_good_as_householder(shape, condition, dtype):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=(side, shape[1]))).Q for side in shape)
+    Y = ((left * condition ** -np.linspace(0, 1, shape[1])) @ right).astype(dtype)
+    Q = linalg.orthonormal(Y).astype(float)
+    assert abs(Q.T @ Q - np.eye(shape[1])).max() < 1e-5
+    # Each leading set of columns has the same span as LAPACK's, so QᵀY is its triangular R.
+    np.testing.assert_allclose(abs(Q.T @ Y), abs(np.linalg.qr(Y.astype(float)).R), atol=1e-5)
 
 
 @both_solvers
@@ -138,12 +146,20 @@ def test_photos_end_level_with_scikit_learn(data, rank):
     )
 
 
-def test_exchanges_free_a_star_field_from_local_minima(monkeypatch):
-    fields = [stars(seed) for seed in range(4)]
-    with_exchanges = [nmfimg.factorize(field, 64).relative_error for field in fields]
-    monkeypatch.setattr(adm.Exchanger, "propose", lambda *_: None)
-    without = [nmfimg.factorize(field, 64).relative_error for field in fields]
-    assert decibels(np.array(without), np.array(with_exchanges)).mean() > 0.03
+@pytest.mark.filterwarnings("ignore:Maximum number of iterations")
+def test_star_fields_end_above_scikit_learn():
+    gains = [
+        decibels(scikit_learn_error(field, 64), nmfimg.factorize(field, 64).relative_error)
+        for field in map(stars, range(4))
+    ]
+    assert np.mean(gains) > 0.03
+
+
+@both_solvers
+def test_sparsity_is_honoured_at_full_rank(solver):
+    tall = M[:, :20]
+    plain, sparse = (nmfimg.factorize(tall, 20, solver=solver, sparsity=s) for s in (0, 0.6))
+    assert (sparse.W == 0).mean() > (plain.W == 0).mean() + 0.3
 
 
 @both_solvers

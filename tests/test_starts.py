@@ -1,22 +1,24 @@
 """Each start against a naive transcription of its definition."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.linalg
 from matrices import CAMERA, awkward, true_error
+from references import accelerated_steps, best_multiple
 
 import nmfimg
 from nmfimg import defaults
-from nmfimg.core import init, validate
-from nmfimg.core.problem import Problem
-from nmfimg.core.svd import Sketch
+from nmfimg.core import starts
+from nmfimg.core.dense import Data
+from nmfimg.core.problem import pose
 
 M = CAMERA[::6, ::5].astype(np.float64)
 
 
 def start(name, matrix, rank, seed=0):
-    problem = Problem(validate.as_matrix(matrix)[0], rank, seed, may_sketch=True)
-    W, Ht = init.start(name, problem)
+    W, Ht = starts.start(name, pose(Data(matrix), rank, seed, may_sketch=True))
     return W, Ht.T
 
 
@@ -33,17 +35,18 @@ def naive_nndsvd(matrix, rank):
 
 
 @pytest.mark.parametrize("matrix", [M, M.T, M * 1e-30], ids=["wide", "tall", "tiny"])
-@pytest.mark.parametrize("signs", ["as found", "flipped", "mixed"])
-def test_nndsvd_matches_the_definition_whatever_the_signs(matrix, signs, monkeypatch):
-    flips = {"as found": 1, "flipped": -1, "mixed": np.resize([-1, 1, 1], 12)}[signs]
-    triplets = Sketch.triplets
-
-    def flipped(self, count):
-        U, s, V = triplets(self, count)
-        return U * flips, s, V * flips
-
-    monkeypatch.setattr(Sketch, "triplets", flipped)
+def test_nndsvd_matches_the_definition(matrix):
     for ours, naive in zip(nmfimg.nndsvd(matrix, 12), naive_nndsvd(matrix, 12), strict=True):
+        np.testing.assert_allclose(ours, naive, atol=1e-8 * naive.max())
+
+
+@pytest.mark.parametrize(
+    "signs", [1, -1, np.resize([-1, 1, 1], 12)], ids=["same", "other", "mixed"]
+)
+def test_nndsvd_ignores_the_signs_of_the_singular_vectors(signs):
+    U, s, Vt = scipy.linalg.svd(M)
+    W, Ht = starts.nndsvd(SimpleNamespace(svd=(U[:, :12] * signs, s[:12], Vt[:12].T * signs)))
+    for ours, naive in zip((W, Ht.T), naive_nndsvd(M, 12), strict=True):
         np.testing.assert_allclose(ours, naive, atol=1e-8 * naive.max())
 
 
@@ -80,45 +83,29 @@ def test_nndsvdar_fills_zeros_uniformly_below_a_hundredth_of_the_mean():
 
 
 @pytest.mark.parametrize("rank", [7, 8])
-def test_nnsvd_lrc_corrects_both_halves_until_the_gain_is_small(rank, monkeypatch):
-    seen = {"errors": []}
-
-    class Spy(init.Adm):
-        def __init__(self, W, Ht):
-            seen["product"] = W @ Ht.T
-            super().__init__(W, Ht)
-
-        def step(self, operator):
-            iterate = super().step(operator)
-            seen["errors"].append(true_error(low_rank, iterate.W, iterate.Ht.T))
-            return iterate
-
+def test_nnsvd_lrc_corrects_both_halves_until_the_gain_is_small(rank):
     count = rank // 2 + 1
     U, s, Vt = scipy.linalg.svd(M)
     low_rank = U[:, :count] * s[:count] @ Vt[:count]
-    monkeypatch.setattr(init, "Adm", Spy)
-    W, H = start("nnsvd-lrc", M, rank)
 
-    def half(j, sign):
-        return s[j] * np.outer(np.maximum(sign * U[:, j], 0), np.maximum(sign * Vt[j], 0))
+    def naive(last_sign):
+        # At an even rank there is room for one half of the last pair, and its sign is arbitrary.
+        halves = [(j, sign * last_sign) for j in range(1, count) for sign in (1, -1)][: rank - 1]
+        W, Ht = (
+            np.column_stack([abs(X[:, 0])] + [np.maximum(sign * X[:, j], 0) for j, sign in halves])
+            for X in (U * np.sqrt(s[0]), Vt.T * np.sqrt(s[0]))
+        )
+        W[:, 1:] *= [s[j] / s[0] for j, _ in halves]
+        pairs = [best_multiple(low_rank, W, Ht.T)]
+        errors = [true_error(low_rank, *pairs[0])]
+        for pair in accelerated_steps(low_rank, *pairs[0]):
+            pairs.append(pair)
+            errors.append(true_error(low_rank, *pair))
+            if errors[-2] - errors[-1] <= 0.05 * errors[0]:
+                return np.matmul(*pairs[np.argmin(errors)])
 
-    whole = s[0] * np.outer(abs(U[:, 0]), abs(Vt[0])) + sum(
-        half(j, 1) + half(j, -1) for j in range(1, (rank + 1) // 2)
-    )
-    # At an even rank there is room for one half of the last pair, and its sign is arbitrary.
-    products = [whole] if rank % 2 else [whole + half(count - 1, sign) for sign in (1, -1)]
-    scaled = [
-        product * np.vdot(low_rank, product) / np.vdot(product, product) for product in products
-    ]
-    assert any(np.allclose(seen["product"], product, atol=1e-6) for product in scaled)
-    errors = [
-        np.linalg.norm(low_rank - seen["product"]) / np.linalg.norm(low_rank),
-        *seen["errors"],
-    ]
-    gains = -np.diff(errors) / errors[0]
-    assert (gains[:-1] > 0.05).all()
-    assert gains[-1] <= 0.05
-    assert true_error(low_rank, W, H) == pytest.approx(min(errors))
+    product = np.matmul(*start("nnsvd-lrc", M, rank))
+    assert any(np.allclose(product, naive(sign), atol=1e-6) for sign in (1, -1))
 
 
 def test_spa_matches_pivoted_qr():

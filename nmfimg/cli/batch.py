@@ -61,7 +61,7 @@ def run_batch(
                 if record["status"] == "error":
                     failures.append(f"{record['input']}: {record['error']}")
                 elif record["status"] == "ok":
-                    notes.update(map(_kind_of, record["conversions"]))
+                    notes.update(map(_kind_of, console.notes_on(record)))
                 if as_json:
                     console.emit(record)
                 elif dry_run and record["status"] != "error":

@@ -97,14 +97,22 @@ def compare(
         if as_json:
             for record in comparison.records:
                 console.emit(record)
-            return
-        first = comparison.records[0]
-        console.say(f"{image}: {first['width']}×{first['height']}")
-        for conversion in first["conversions"]:
-            console.say(f"note: {conversion}")
-        _print_studies(comparison.studies)
-        if not quiet:
-            console.list_written(comparison.written)
+        else:
+            first = comparison.records[0]
+            console.say(f"{image}: {first['width']}×{first['height']}")
+            for conversion in first["conversions"]:
+                console.say(f"note: {conversion}")
+            _print_studies(comparison.studies)
+            if not quiet:
+                console.list_written(comparison.written)
+    failures = dict.fromkeys(
+        f"{image}: from {record['init']} at rank {record['rank']}, {record['error']}"
+        for record in comparison.records
+        if record["error"]
+    )
+    for failure in failures:
+        console.error(failure)
+    raise click.exceptions.Exit(int(bool(failures)))
 
 
 def _print_studies(studies: "list[Study]") -> None:

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from nmfimg.errors import describe, printable
+from nmfimg.errors import advice_on, describe, printable
 
 _STOP_REASONS = {
     "converged": "converged",
     "exact": "exact fit",
     "max_iter": "reached --max-iter",
     "max_time": "reached --max-time",
-    "diverged": "diverged, so the best pair is kept",
+    "stalled": "stalled",
 }
 
 
@@ -40,6 +40,11 @@ def say(line: str, *, err: bool = False) -> None:
 
 def error(message: str) -> None:
     say(f"nmfimg: {message}", err=True)
+
+
+def report_failure(record: Mapping[str, Any], log: object) -> None:
+    has_log = log and record["stop_reason"] and str(log) != "-"
+    error(f"{record['input']}: {record['error']}" + (f". Its log is {log}" if has_log else ""))
 
 
 def emit(record: Mapping[str, Any]) -> None:
@@ -91,9 +96,9 @@ def summarise(record: Mapping[str, Any], *, err: bool = False) -> None:
     size = f"{record['width']}×{record['height']}"
     if "images" in record:
         size = f"{record['images']} images of {size}"
-    quality = (
-        "identical to the input" if record["psnr"] is None else f"PSNR {record['psnr']:.2f} dB"
-    )
+    # `parts` scores the product, not a picture that could be compared with the input.
+    flawless = "exact to rounding" if "images" in record else "identical to the input"
+    quality = flawless if record["psnr"] is None else f"PSNR {record['psnr']:.2f} dB"
     lines = [
         f"{record['input']}: {size}, rank {record['rank']}, {quality}",
         f"  {record['iterations']} iterations ({_STOP_REASONS[record['stop_reason']]}), "
@@ -102,9 +107,18 @@ def summarise(record: Mapping[str, Any], *, err: bool = False) -> None:
     ]
     if "zero_share" in record:
         lines[-1] += f", {record['zero_share']:.0%} zeros in the parts"
-    lines += [f"  note: {conversion}" for conversion in record["conversions"]]
+    lines += [f"  note: {note}" for note in notes_on(record)]
     for line in lines:
         say(line, err=err)
+
+
+def notes_on(record: Mapping[str, Any]) -> list[str]:
+    """What a user should know of a finished run."""
+    notes = list(record["conversions"])
+    if record["stop_reason"] == "stalled" and record["solver"] == "adm-classic":
+        advice = advice_on("stalled", record["settings"])
+        notes.append(f"adm-classic stalled before it converged; for a closer fit, {advice}")
+    return notes
 
 
 def list_written(paths: list[Any], *, err: bool = False) -> None:

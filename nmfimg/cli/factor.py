@@ -137,7 +137,8 @@ def _run_one(job: "Job", *, as_json: bool, quiet: bool) -> bool:
                 record, streamed = run(job, watch)
     except Exception as error:
         record = job.failure(error)
-        console.error(f"{job.source}: {record['error']}")
+    if record["status"] == "error":
+        console.report_failure(record, job.log_path())
     if streamed:
         console.stream(streamed)
     if as_json:

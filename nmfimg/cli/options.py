@@ -66,7 +66,7 @@ tuning = _together(
         default=defaults.TOL,
         show_default=True,
         metavar="DB",
-        help="Stop when 9 iterates differ by less than this; 0 runs all of --max-iter.",
+        help="Stop once the PSNR has settled to within this; 0 runs all of --max-iter.",
     ),
     click.option(
         "--max-time",

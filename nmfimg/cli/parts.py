@@ -64,7 +64,10 @@ def parts(
             )
         if as_json:
             console.emit(record)
-        elif not quiet:
+        if record["status"] == "error":
+            console.report_failure(record, out_dir / "log.csv")
+            raise click.exceptions.Exit(1)
+        if not (as_json or quiet):
             console.summarise(record)
             if passed_over:
                 console.say(f"  {console.passed_over_note(passed_over)}")

@@ -1,16 +1,19 @@
 """Accelerated ADM: the splitting of `adm_classic`, arranged so that an iteration does more.
 
-Shown for W; H is the same code on the transpose. The other factor arrives with unit-length
-components, so G = HHᵀ has a unit diagonal and one penalty ρ suits every component. With F = MHᵀ,
-and U ≥ 0 and its scaled multiplier L ≤ 0 packed into T = ρ(U + L), so that ρ(U − L) = |T|:
+W and H take turns at the update in `block.py`. Each faces the other with unit-length components,
+so G has a unit diagonal and one penalty suits every component. Each therefore carries the whole
+magnitude of the product.
 
-    X = (F + |T|)(G + ρI)⁻¹
-    T ← 2ρX − |T| = (F + |T|)B + F,   with B = 2ρ(G + ρI)⁻¹ − I
+The factor that is held fixed is first extrapolated along its last step,
 
-That is one ADM update, over-relaxed by 2, for one k×k product. It is repeated a few times per
-product with M (Huang, Sidiropoulos and Liavas), and the last repeat is damped. Each factor is
-then pushed on along its last step before the other sees it, for as long as the error keeps
-falling (Ang and Gillis).
+    Û = max(0, U + β(U − U_previous))
+
+β grows while the objective falls. When it rises, β is cut and the extrapolation restarts (Ang and
+Gillis, "Accelerating nonnegative matrix factorization algorithms using extrapolation", 2019).
+
+Each update is warm-started from U, extrapolated further still, and from its multiplier L. L is a
+gradient, so it is out of date once the error has fallen, and would hold entries at zero that should
+be free. It therefore decays as the squared error does, which leaves the fixed points as they are.
 """
 
 import math
@@ -19,153 +22,101 @@ from typing import NamedTuple
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.core.exchange import Exchanger
-from nmfimg.core.linalg import column_norms, inverse
-from nmfimg.core.matrix import Operator
+from nmfimg.core import block, tuning
+from nmfimg.core.linalg import column_norms, energy, positive_part
+from nmfimg.core.loss import Loss
+from nmfimg.core.matrix import Products
 from nmfimg.core.result import Iterate
 
-RHO = 0.32
-REPEATS = 3
-LAST_RELAXATION = 1.35
-# A factor's own repeats start further out, because the other factor has been pushed on as well.
-OWN_PUSH = 1.6
-FIRST_MOMENTUM = 0.42
+# Added to a squared length, so that an empty component stays empty instead of becoming NaN.
+_TINY = 1e-32
 
 
-def repeats(length: int, other_length: int) -> int:
-    """A factor far longer than the other is nearly all of the work, and does with one fewer."""
-    return REPEATS - (length > 8 * other_length)
+class _Factor(NamedTuple):
+    U: Array
+    L: Array
+    step: Array
+    """U − U_previous."""
+
+    def extrapolated(self, beta: float) -> tuple[Array, Array]:
+        """Û with unit-length columns, and its Gram matrix."""
+        U = positive_part(beta * self.step + self.U)
+        G = U.T @ U
+        scale = (G.diagonal() + _TINY) ** -0.5
+        U *= scale
+        return U, G * scale * scale[:, None]
+
+    def warm_start(self, beta: float, decay: float) -> Array:
+        T = tuning.WARM_START_REACH * beta * self.step
+        T += self.U
+        T += decay * self.L
+        return T
 
 
-class _Squares(NamedTuple):
-    multiplier_step: float
-    factor_step: float
-    factor: float
+class _Extrapolation(NamedTuple):
+    beta: float = 0.0
+    ceiling: float = 1.0
+    is_restarting: bool = True
 
-
-def _squared(A: Array) -> float:
-    return float(np.vdot(A, A))
-
-
-class _Block:
-    """One factor's T, its positive part U (both scaled by ρ), and their last steps."""
-
-    def __init__(self, start: Array, repeats: int = REPEATS) -> None:
-        self._repeats = repeats
-        self.T, self.U, self.T_step, self.U_step, self._zeros, *self._spare = np.zeros(
-            (8, *start.shape), start.dtype
-        )
-        self._identity = np.eye(start.shape[1])
-        self._penalty = RHO * self._identity
-        self.restart(slice(None), start)
-
-    def restart(self, components: slice | list[int], values: Array) -> None:
-        self.T[:, components] = self.U[:, components] = RHO * values
-        self.T_step[:, components] = self.U_step[:, components] = 0
-
-    def update(self, F: Array, G: Array, push: float) -> _Squares:
-        B = (2 * RHO * inverse(G + self._penalty) - self._identity).astype(F.dtype)
-        T, before, scratch = self._spare
-        np.multiply(self.T_step, OWN_PUSH * push, out=T)
-        T += self.T
-        for _ in range(self._repeats):
-            T, before = before, T
-            np.abs(before, out=scratch)
-            scratch += F
-            np.matmul(scratch, B, out=T)
-            T += F
-        T -= before
-        T *= LAST_RELAXATION / 2
-        T += before
-
-        # NumPy compares with an array of zeros several times faster than with the number 0.
-        L_step = np.minimum(T, self._zeros, out=scratch)
-        L_step -= np.minimum(before, self._zeros, out=before)
-        U = np.maximum(T, self._zeros, out=before)
-        np.subtract(T, self.T, out=self.T_step)
-        np.subtract(U, self.U, out=self.U_step)
-        self._spare, self.T, self.U = [self.T, self.U, scratch], T, U
-        return _Squares(_squared(L_step), _squared(self.U_step), _squared(U))
-
-    def offer(self, push: float) -> tuple[Array, Array]:
-        """What the other factor sees: U pushed on, clipped and normalised; and its Gram matrix."""
-        X = self.U_step * push
-        X += self.U
-        np.maximum(X, self._zeros, out=X)
-        G = X.T @ X
-        scale = (G.diagonal() + 1e-32) ** -0.5  # An empty component stays empty.
-        X *= scale
-        G *= scale
-        G *= scale[:, None]
-        return X, G
-
-
-class _Momentum:
-    """Grows while the error falls. When the error rises it is cut, and one push is skipped."""
-
-    def __init__(self) -> None:
-        self.size = 0.0
-        self.push = 0.0
-        self._ceiling = 1.0
-        self._error = math.inf
-
-    def observe(self, error: float) -> None:
-        if not self.size:
-            self.size = FIRST_MOMENTUM
-        elif error > self._error:
-            self._ceiling, self.size, self.push = self.size, max(self.size / 1.55, 0.05), 0.0
-        else:
-            self.push = self.size
-            self.size = min(self._ceiling, self.size * 1.05)
-            self._ceiling = min(1.0, self._ceiling * 1.02)
-        self._error = error
-
-    def forgive(self) -> None:
-        """The next rise in the error will not be the momentum's fault."""
-        self._error = math.inf
+    def after(self, *, has_risen: bool) -> "_Extrapolation":
+        if not self.beta:  # The step from the start says nothing of the way ahead.
+            return _Extrapolation(tuning.FIRST_BETA)
+        if has_risen:
+            return _Extrapolation(max(self.beta / tuning.BETA_CUT, tuning.LEAST_BETA), self.beta)
+        beta = min(self.beta * tuning.BETA_GROWTH, self.ceiling)
+        return _Extrapolation(beta, min(self.ceiling * tuning.CEILING_GROWTH, 1), False)
 
 
 class Adm:
     def __init__(self, W: Array, Ht: Array, l1: float = 0.0) -> None:
-        # Each block faces unit-length components, so each carries the whole magnitude.
+        """`l1` weights the sum of W's entries, for unit-length rows of H."""
         self._w, self._h = (
-            _Block(own * column_norms(other), repeats(len(own), len(other)))
-            for own, other in ((W, Ht), (Ht, W))
+            _Factor(U, np.zeros_like(U), np.zeros_like(U)) for U in _each_with_the_magnitude(W, Ht)
         )
-        self._momentum = _Momentum()
-        self._exchanger = Exchanger()
+        self._pair, self._objective = (W, Ht), math.inf
+        self._extrapolation, self._decay = _Extrapolation(), 1.0
         self._l1 = l1
 
-    def step(self, M: Operator) -> Iterate:
-        push = self._momentum.push
-        Ht, HHt = self._h.offer(push)
-        MHt = M.times(Ht)
-        if self._l1:
-            # The same iterates as projecting with max(0, T − l1), with T shifted by a constant.
-            MHt -= self._l1
-        w = self._w.update(MHt, HHt, push)
+    def step(self, loss: Loss) -> Iterate:
+        M = loss.target(*self._pair)
+        m, n = M.shape
+        beta = self._extrapolation.beta
+        # A restart forgets the earlier steps. Only W's, about to be taken, is extrapolated.
+        earlier_beta = 0.0 if self._extrapolation.is_restarting else beta
 
-        W, WtW = self._w.offer(self._momentum.size)
+        Ht, HHt = self._h.extrapolated(earlier_beta)
+        MHt = M.times(Ht) - self._l1 if self._l1 else M.times(Ht)
+        w = block.update(self._w.warm_start(earlier_beta, self._decay), MHt, HHt, relaxations(m, n))
+        self._w = _Factor(w.U, w.L, w.U - self._w.U)
+
+        W, WtW = self._w.extrapolated(beta)
         MtW = M.transposed_times(W)
-        h = self._h.update(MtW, WtW, push)
+        h = block.update(self._h.warm_start(earlier_beta, self._decay), MtW, WtW, relaxations(n, m))
+        self._h = _Factor(h.U, h.L, h.U - self._h.U)
 
-        Ht = self._h.U * (1 / RHO)
-        error = M.error(W, Ht, MtW, WtW)
-        self._momentum.observe(error)
-        M.impute(W, Ht)
-        # An exchange judges by the plain error, so it would undo sparsity.
-        if not self._l1 and (exchange := self._exchanger.propose(M, W, Ht, error)):
-            self._w.restart(exchange.components, exchange.W)
-            self._h.restart(exchange.components, exchange.Ht)
-            self._momentum.forgive()
-        size = w.factor + h.factor or 1.0
-        return Iterate(
-            W,
-            Ht,
-            error,
-            primal_residual=math.sqrt((w.multiplier_step + h.multiplier_step) / size),
-            factor_change=math.sqrt((w.factor_step + h.factor_step) / size),
+        objective = loss.objective(W, h.U, Products(MtW, WtW))
+        ratio = objective / self._objective if self._objective else 1.0
+        self._extrapolation = self._extrapolation.after(has_risen=ratio > 1)
+        self._decay = min(max(ratio * ratio, tuning.LEAST_DECAY), 1.0)
+        self._pair, self._objective = (W, h.U), objective
+
+        size = energy(w.U) + energy(h.U) or 1.0
+        primal_residual = math.sqrt((w.infeasibility + h.infeasibility) / size)
+        factor_change = math.sqrt((energy(self._w.step) + energy(self._h.step)) / size)
+        return Iterate(W, h.U, objective, primal_residual, factor_change)
+
+    def replace(self, components: Array, W: Array, Ht: Array) -> None:
+        self._w, self._h = (
+            _Factor(np.where(components, U, old.U), old.L * ~components, old.step * ~components)
+            for old, U in zip((self._w, self._h), _each_with_the_magnitude(W, Ht), strict=True)
         )
+        # The objective may rise now, through no fault of the extrapolation.
+        self._pair, self._objective = (W, Ht), math.inf
 
-    def shake(self) -> None:
-        self._exchanger.force()
+
+def relaxations(length: int, other_length: int) -> tuple[float, ...]:
+    return tuning.RELAXATIONS[length > tuning.LONG_FACTOR * other_length :]
+
+
+def _each_with_the_magnitude(W: Array, Ht: Array) -> tuple[Array, Array]:
+    return W * column_norms(Ht), Ht * column_norms(W)

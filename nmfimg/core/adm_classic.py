@@ -1,7 +1,8 @@
-"""The textbook alternating direction method (Zhang, 2010).
+"""The textbook alternating direction method.
 
-Minimise ½‖M − XY‖² subject to X = U ≥ 0 and Y = V ≥ 0, with multipliers Λ and Π, penalties α
-and β, and step γ:
+Zhang, "An alternating direction algorithm for nonnegative matrix factorization", 2010. Minimise
+½‖M − XY‖² subject to X = U ≥ 0 and Y = V ≥ 0, with multipliers Λ and Π, penalties α and β, and
+step γ:
 
     X ← (MYᵀ + αU − Λ)(YYᵀ + αI)⁻¹
     Y ← (XᵀX + βI)⁻¹(XᵀM + βV − Π)
@@ -9,6 +10,9 @@ and β, and step γ:
     Λ ← Λ + γα(X − U)          Π ← Π + γβ(Y − V)
 
 The answer is (U, V), which is nonnegative where (X, Y) is not.
+
+A penalty left unset is ρ times the mean diagonal of the Gram matrix that it is added to. A large
+ρ calms the early swings and a small one converges faster, so ρ falls as the run goes on.
 """
 
 import math
@@ -16,14 +20,11 @@ import math
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.core.linalg import column_norms, inverse, plus_diagonal
-from nmfimg.core.matrix import Operator
+from nmfimg.core import tuning
+from nmfimg.core.linalg import column_norms, energy, positive_part, reciprocal, shifted_inverse
+from nmfimg.core.loss import Loss
 from nmfimg.core.result import Iterate
 from nmfimg.defaults import GAMMA
-
-# A penalty left unset is ρ times the mean diagonal of the Gram matrix that it is added to. A large
-# ρ calms the early swings and a small one converges faster, so ρ halves every k/6 iterations.
-FIRST_RHO, LAST_RHO = 0.6, 0.1
 
 
 class ClassicAdm:
@@ -36,48 +37,57 @@ class ClassicAdm:
         beta: float | None = None,
         gamma: float | None = None,
     ) -> None:
-        self.U, self.Y, self.V = W, Ht.T, Ht.T
+        self.X, self.U, self.Y, self.V = W, W, Ht.T, Ht.T
         self.Lambda, self.Pi = np.zeros_like(self.U), np.zeros_like(self.V)
         self.alpha, self.beta, self.gamma, self.l1 = alpha, beta, gamma or GAMMA, l1
-        self.X = W
-        self.rho = FIRST_RHO
+        self.rho = tuning.CLASSIC_FIRST_RHO
 
-    def step(self, M: Operator) -> Iterate:
+    def step(self, loss: Loss) -> Iterate:
         Y, U, V, Lambda, Pi, gamma = self.Y, self.U, self.V, self.Lambda, self.Pi, self.gamma
-        M.impute(self.X, Y.T)
+        M = loss.target(self.X, Y.T)
 
         YYt = Y @ Y.T
         alpha = self.alpha or _penalty(YYt, self.rho)
-        X = (M.times(Y.T) + alpha * U - Lambda) @ _shifted_inverse(YYt, alpha)
+        MYt = M.times(Y.T)
+        X = (MYt + alpha * U - Lambda) @ shifted_inverse(YYt, alpha).astype(M.dtype)
         XtX = X.T @ X
         beta = self.beta or _penalty(XtX, self.rho)
-        Y = _shifted_inverse(XtX, beta) @ (M.transposed_times(X).T + beta * V - Pi)
+        XtM = M.transposed_times(X).T
+        Y = shifted_inverse(XtX, beta).astype(M.dtype) @ (XtM + beta * V - Pi)
         # Weighted by the length of H's rows, the L1 term cannot be escaped by rescaling.
         shrinkage = self.l1 * column_norms(V.T) if self.l1 else 0.0
-        U = np.maximum(0, X + (Lambda - shrinkage) / alpha)
-        V = np.maximum(0, Y + Pi / beta)
+        U = positive_part(X + (Lambda - shrinkage) / alpha)
+        V = positive_part(Y + Pi / beta)
         Lambda = Lambda + gamma * alpha * (X - U)
         Pi = Pi + gamma * beta * (Y - V)
 
-        size = _norm(U, V) or 1.0
-        primal_residual = _norm(X - U, Y - V) / size
-        factor_change = _norm(U - self.U, V - self.V) / size
+        size = energy(U) + energy(V) or 1.0
+        primal_residual = math.sqrt((energy(X - U) + energy(Y - V)) / size)
+        factor_change = math.sqrt((energy(U - self.U) + energy(V - self.V)) / size)
+        # Penalties that are too large barely move the factors, which looks like convergence.
+        unbalanced = _descent(X, MYt - shrinkage, YYt) + _descent(Y.T, XtM.T, XtX)
+        dual_residual = math.sqrt(unbalanced / M.energy)
+
         self.X, self.Y, self.U, self.V, self.Lambda, self.Pi = X, Y, U, V, Lambda, Pi
         if not self.l1:  # A small α would make the threshold l1/α wipe out U.
-            self.rho = max(LAST_RHO, self.rho * 0.5 ** (6 / len(Y)))
-        return Iterate(U, V.T, M.error(U, V.T), primal_residual, factor_change)
+            halvings = tuning.CLASSIC_HALVINGS / len(Y)
+            self.rho = max(tuning.CLASSIC_LAST_RHO, self.rho * 0.5**halvings)
+        objective = loss.objective(U, V.T)
+        return Iterate(U, V.T, objective, primal_residual, factor_change, dual_residual)
 
-    def shake(self) -> None:
-        """The textbook method has no way out of a local minimum."""
+    def replace(self, components: Array, W: Array, Ht: Array) -> None:
+        rows = components[:, None]
+        self.X, self.Y = np.where(components, W, self.X), np.where(rows, Ht.T, self.Y)
+        self.U, self.V = W, Ht.T
+        self.Lambda, self.Pi = self.Lambda * ~components, self.Pi * ~rows
 
 
 def _penalty(gram: Array, rho: float) -> float:
     return rho * float(gram.trace()) / len(gram) or 1.0
 
 
-def _shifted_inverse(gram: Array, penalty: float) -> Array:
-    return inverse(plus_diagonal(gram, penalty)).astype(gram.dtype)
-
-
-def _norm(A: Array, B: Array) -> float:
-    return math.hypot(np.linalg.norm(A), np.linalg.norm(B))
+def _descent(X: Array, F: Array, G: Array) -> float:
+    """The most that the squared error would fall if one column of X were fitted exactly."""
+    lengths = np.sqrt(G.diagonal())
+    steps = np.minimum(X * lengths, (X @ G - F) * reciprocal(lengths))
+    return float(column_norms(steps).max()) ** 2

@@ -1,26 +1,19 @@
 """The public functions: they check their arguments, run the parts, and restore M's units."""
 
-import math
 import time
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg import defaults
 from nmfimg.arrays import Array
-from nmfimg.core import validate
-from nmfimg.core.adm import Adm
-from nmfimg.core.adm_classic import ClassicAdm
-from nmfimg.core.init import Pair, start
-from nmfimg.core.linalg import column_norms, reciprocal
-from nmfimg.core.matrix import Matrix
-from nmfimg.core.problem import Problem
-from nmfimg.core.result import Iterate, Result, StopReason
-from nmfimg.core.solve import Callback, Run, Solver
+from nmfimg.core import driver, pairs, starts, validate
+from nmfimg.core.dense import Data
+from nmfimg.core.history import History
+from nmfimg.core.method import Method
+from nmfimg.core.problem import pose
+from nmfimg.core.result import Result, StopReason
+from nmfimg.core.stages import stages
 from nmfimg.core.stopping import Limits
-
-# The L1 weight at sparsity 1, in typical entries of W. Much more would empty whole components.
-_STRONGEST_L1 = 0.8
 
 
 def factorize(
@@ -33,7 +26,7 @@ def factorize(
     tol: float = defaults.TOL,
     target_error: float | None = None,
     mask: ArrayLike | None = None,
-    callback: Callback | None = None,
+    callback: driver.Callback | None = None,
     *,
     max_time: float | None = None,
     sparsity: float = 0.0,
@@ -45,13 +38,14 @@ def factorize(
     """Find nonnegative W (m×rank) and H (rank×n) with M ≈ W @ H. M is never modified.
 
     Args:
-        M: Any 2-D nonnegative array. float64 is solved in float64, all else in float32.
+        M: Any 2-D nonnegative array. float64 is solved in float64, and all else in float32
+            unless that would blur its detail, as on a high pedestal.
         rank: The number of components, from 1 to the shorter side of M.
-        init: The name of a start, or a pair (W0, H0).
+        init: The name of a start, or a pair (W0, H0) of any scale.
         solver: "adm" or "adm-classic".
         seed: Seeds the randomized SVD and the random starts.
         max_iter: The most iterations to run.
-        tol: Stop when the last 9 errors differ by less than this many dB; 0 never does.
+        tol: Stop when the error has settled to within this many dB; 0 never does.
         target_error: Stop when the relative error is at most this, and not for slow progress.
         mask: True where M is known. NaN entries are missing too.
         callback: Called with each row of the history. Returning True stops the run.
@@ -61,92 +55,72 @@ def factorize(
         alpha, beta: Fixed penalties of "adm-classic", for M scaled to a maximum of 1.
         gamma: The multiplier step of "adm-classic".
 
+    Returns:
+        The best pair seen, with its error, the history, why the run stopped, and whether it failed.
+
     Raises:
         ValueError: If an argument is unusable; the message says which and why.
     """
     began = time.perf_counter()
-    validate.check_count("seed", seed)
-    validate.check_count("max_iter", max_iter)
-    validate.check_number("tol", tol)
-    validate.check_number("target_error", target_error)
-    validate.check_number("max_time", max_time, positive=True)
-    validate.check_number("sparsity", sparsity, highest=1)
-    validate.check_number("alpha", alpha, positive=True)
-    validate.check_number("beta", beta, positive=True)
-    validate.check_number("gamma", gamma, positive=True, highest=defaults.GAMMA)
-    if solver not in defaults.SOLVERS:
-        raise ValueError(f"solver must be one of {', '.join(defaults.SOLVERS)}, not {solver!r}")
-    if solver == "adm" and (alpha or beta or gamma):
-        raise ValueError("alpha, beta and gamma belong to solver='adm-classic'")
-    if isinstance(init, str) and init not in defaults.STARTS:
-        raise ValueError(f"init must be one of {', '.join(defaults.STARTS)}, not {init!r}")
-    matrix, exponent = validate.as_matrix(
-        M, mask, fill=validate.Fill.GIVEN if keep_fill else validate.Fill.COMPLETE
-    )
-    validate.check_rank(rank, matrix.values.shape)
-    given = None if isinstance(init, str) else validate.as_factors(init, matrix, exponent, rank)
-
-    # The typical entry of W, when H's rows have unit length, sets the scale of the L1 term.
-    l1 = _STRONGEST_L1 * float(sparsity) ** 2 * math.sqrt(matrix.energy / len(matrix.values) / rank)
-    run = Run(
-        matrix, Limits(max_iter, tol, max_time, target_error), callback, began, keep_latest=l1 > 0
-    )
-    if exact := _exact_factors(matrix, rank):
-        run.record(Iterate(*exact, matrix.measured_error(*exact)))
-        reason = StopReason.EXACT
+    method = Method(solver, sparsity, alpha, beta, gamma)
+    limits = _limits(max_iter, max_time, target_error, tol)
+    validate.check_flag("keep_fill", keep_fill)
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be a function of one history row, not {callback!r}")
+    data = Data(M, mask, keep_fill=keep_fill)
+    problem = pose(data, rank, seed, may_sketch=method.is_accelerated)
+    if isinstance(init, str):
+        validate.check_choice("init", init, defaults.STARTS)
     else:
-        problem = Problem(matrix.fitted(), int(rank), seed, may_sketch=solver == "adm")
-        W, Ht = given or start(str(init), problem)
-        alpha, beta = (penalty and float(penalty) * matrix.peak for penalty in (alpha, beta))
-        stepper: Solver = (
-            Adm(W, Ht, l1)
-            if solver == "adm"
-            else ClassicAdm(W, Ht, l1, alpha, beta, gamma and float(gamma))
+        given = validate.as_pair(init, data.shape, rank)
+
+    # The exact factors need not be sparse, unless they are all zero.
+    if not (sparsity and data.peak) and (exact := starts.exact(problem)):
+        history = History(began, None, keep_latest=False)
+        reason = driver.accept(exact, problem.loss, history, callback)
+    else:
+        if isinstance(init, str):
+            start = starts.start(init, problem)
+        else:
+            start = pairs.in_solver_units(*given, data.exponent, problem.matrix.dtype)
+        history = History(began, limits.target_error, keep_latest=bool(sparsity))
+        ready = method.prepared(start, problem)
+        reason = driver.solve(
+            stages(problem, ready, limits),
+            start,
+            method.solver(ready, problem),
+            method.search(problem),
+            history,
+            callback,
         )
-        # Overflow, from constants that diverge, is noticed by the driver and ends the run.
-        with np.errstate(all="ignore"):
-            reason = run.solve(problem, stepper, W, Ht)
-    best = run.best()
-    W, H = _normalised(best.W, best.Ht, exponent)
-    return Result(W, H, best.error, reason, run.history, time.perf_counter() - began)
+
+    best, error = history.best()
+    failed = reason is StopReason.DIVERGED or (
+        history.is_no_better_than_start(error)
+        and reason not in (StopReason.EXACT, StopReason.TARGET)
+    )
+    if failed and reason is StopReason.CONVERGED:
+        reason = StopReason.STALLED
+    W, H = pairs.normalised(best.W, best.Ht, data.exponent)
+    return Result(W, H, error, reason, history.rows, time.perf_counter() - began, failed)
 
 
 def nndsvd(M: ArrayLike, rank: int, seed: int = 0) -> tuple[Array, Array]:
     """The NNDSVD start (W0, H0) of a nonnegative matrix."""
-    matrix, exponent = validate.as_matrix(M)
-    validate.check_rank(rank, matrix.values.shape)
-    W, Ht = start("nndsvd", Problem(matrix, int(rank), seed, may_sketch=True))
-    scale = 2 ** (exponent / 2)
-    return W * scale, Ht.T * scale
+    data = Data(M)
+    W, Ht = starts.nndsvd(pose(data, rank, seed, may_sketch=True))
+    scale = 2 ** (data.exponent / 2)
+    return abs(W) * scale, abs(Ht.T) * scale
 
 
-def _exact_factors(matrix: Matrix, rank: int) -> Pair | None:
-    """If no more than `rank` rows or columns are nonzero, they are the components."""
-    M = matrix.values
-    rows = np.flatnonzero(matrix.row_energies)
-    if len(rows) <= rank:
-        return _line_factors(M, rows, rank)
-    if np.count_nonzero(M[matrix.row_energies.argmax()]) > rank:
-        return None  # One row shows too many columns, which spares a pass over M.
-    columns = np.flatnonzero(M.any(axis=0))
-    return _line_factors(M.T, columns, rank)[::-1] if len(columns) <= rank else None
-
-
-def _line_factors(M: Array, rows: Array, rank: int) -> Pair:
-    W, Ht = (np.zeros((side, rank), M.dtype) for side in M.shape)
-    W[rows, np.arange(len(rows))] = 1
-    Ht[:, : len(rows)] = np.maximum(M[rows].T, 0)
-    return W, Ht
-
-
-def _normalised(W: Array, Ht: Array, exponent: int) -> tuple[Array, Array]:
-    """W with unit-length columns and H in M's units, the largest component first."""
-    lengths = column_norms(W)
-    order = np.argsort(-lengths * column_norms(Ht), kind="stable")
-    H = np.ascontiguousarray((Ht * lengths).T[order])
-    if exponent:
-        with np.errstate(over="ignore"):
-            H = np.ldexp(H, exponent)
-        if not np.isfinite(H).all():
-            raise ValueError(f"the values are so large that H overflows {H.dtype}; scale them down")
-    return (W * reciprocal(lengths)).take(order, axis=1), H
+def _limits(
+    max_iter: int, max_time: float | None, target_error: float | None, tol: float
+) -> Limits:
+    validate.check_count("max_iter", max_iter)
+    tol = validate.number("tol", tol)
+    return Limits(
+        max_iter,
+        validate.number_or_none("max_time", max_time, positive=True),
+        validate.number_or_none("target_error", target_error),
+        tol if target_error is None else 0.0,
+    )

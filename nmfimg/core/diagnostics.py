@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array
-from nmfimg.core import validate
-from nmfimg.core.linalg import column_norms, gram64, reciprocal
+from nmfimg.core import pairs, tuning, validate
+from nmfimg.core.dense import Data
+from nmfimg.core.linalg import gram64
 from nmfimg.core.matrix import Matrix
-from nmfimg.core.missing import Filled
-from nmfimg.core.svd import OVERSAMPLING, sketch
+from nmfimg.core.svd import Sketch
 
 
 def kkt_residual(M: ArrayLike, W: ArrayLike, H: ArrayLike, mask: ArrayLike | None = None) -> float:
@@ -18,19 +18,21 @@ def kkt_residual(M: ArrayLike, W: ArrayLike, H: ArrayLike, mask: ArrayLike | Non
 
     M is scaled to a maximum of 1, and each component's two norms are made equal.
     """
-    matrix, exponent = validate.as_matrix(M, mask, fill=validate.Fill.ZEROS)
-    if not matrix.peak:
+    data = Data(M, mask)
+    left, right = validate.as_pair((W, H), data.shape)
+    if not data.peak:
         return 0.0
-    left, right = validate.as_factors((W, H), matrix, exponent)
-    lengths = np.sqrt(column_norms(left) * column_norms(right) / matrix.peak)
-    left, right = (
-        factor * (lengths * reciprocal(column_norms(factor))) for factor in (left, right)
+    matrix, peak = data.matrix(), data.peak
+    shift = np.frexp(left.max(axis=0))[1]  # So that no square overflows, whatever M's scale.
+    unit_pair = pairs.balanced(
+        np.ldexp(left, -shift), np.ldexp(right, shift - data.exponent) / peak
     )
-    products = matrix.times(right) / matrix.peak, matrix.transposed_times(left) / matrix.peak
-    if isinstance(matrix, Filled):
-        gradients = _masked_gradients(matrix, left, right)
-    else:
+    left, right = (factor.astype(matrix.dtype) for factor in unit_pair)
+    products = matrix.times(right) / peak, matrix.transposed_times(left) / peak
+    if data.known is None:
         gradients = left @ (right.T @ right) - products[0], right @ (left.T @ left) - products[1]
+    else:
+        gradients = _masked_gradients(matrix, data.known, peak, left, right)
     violation = math.hypot(
         *(np.linalg.norm(np.minimum(*pair)) for pair in zip((left, right), gradients, strict=True))
     )
@@ -39,26 +41,30 @@ def kkt_residual(M: ArrayLike, W: ArrayLike, H: ArrayLike, mask: ArrayLike | Non
 
 def svd_errors(M: ArrayLike, highest_rank: int) -> Array:
     """Roughly ‖M − M_k‖/‖M‖ for the truncated SVD M_k, at each k from 0 to `highest_rank`."""
-    matrix, _ = validate.as_matrix(M)
-    low_rank = sketch(matrix, highest_rank + OVERSAMPLING, np.random.default_rng(0))
+    matrix = Data(M).matrix()
+    sketch = Sketch(matrix, highest_rank + tuning.OVERSAMPLING, np.random.default_rng(0))
     # Summed from the small end, so that nothing cancels where the errors are tiny.
-    energies = np.maximum(np.linalg.eigvalsh(gram64(max(low_rank.B, low_rank.A, key=len))), 0)
+    energies = np.maximum(np.linalg.eigvalsh(gram64(max(sketch.B, sketch.A, key=len))), 0)
     tails = np.cumsum([0.0, *energies])[::-1][: highest_rank + 1] / (matrix.energy or 1.0)
-    errors: Array = np.sqrt(tails + matrix.measured_error(low_rank.A, low_rank.B) ** 2)
+    errors: Array = np.sqrt(tails + matrix.measured_error(sketch.A, sketch.B) ** 2)
     return errors
 
 
 def truncated_svd(M: ArrayLike, rank: int) -> tuple[Array, Array]:
     """Factors of the best approximation of this rank, nonnegative or not."""
-    matrix, exponent = validate.as_matrix(M)
-    low_rank = sketch(matrix, 2 * rank + OVERSAMPLING, np.random.default_rng(0), power_steps=3)
-    U, s, V = low_rank.triplets(low_rank.A.shape[1])
-    return U[:, :rank], np.ldexp((V[:, :rank] * s[:rank]).T, exponent)
+    data = Data(M)
+    width = 2 * rank + tuning.OVERSAMPLING
+    sketch = Sketch(data.matrix(), width, np.random.default_rng(0), power_steps=3)
+    U, s, V = sketch.triplets(sketch.A.shape[1])
+    return U[:, :rank], np.ldexp((V[:, :rank] * s[:rank]).T, data.exponent)
 
 
-def _masked_gradients(matrix: Matrix, W: Array, Ht: Array) -> tuple[Array, Array]:
+def _masked_gradients(
+    matrix: Matrix, known: Array, peak: float, W: Array, Ht: Array
+) -> tuple[Array, Array]:
     of_W, of_Ht = np.empty_like(W), np.zeros_like(Ht)
-    for rows, residual in matrix.residuals(W * matrix.peak, Ht):
+    for rows, residual in matrix.residuals(W * peak, Ht):
+        residual *= known[rows]
         of_W[rows] = residual @ Ht
         of_Ht += residual.T @ W[rows]
-    return of_W / matrix.peak, of_Ht / matrix.peak
+    return of_W / peak, of_Ht / peak

@@ -1,121 +1,113 @@
-"""Escape from poor local minima by trading the least useful components for better ones.
+"""Moves out of a poor local minimum, which no small step can leave.
 
-On a sparse image (stars, particles) each component settles on a few objects, and no small step
-moves it to a brighter one that was left out. So, now and then, fit single components to the
-residual, and swap in those that gain about as much as dropping the weakest present one loses.
+A component may be empty, or repeat another, while a whole object goes unexplained; on a star field
+each settles on a few stars and misses brighter ones. So single components are fitted to the
+residual, and exchanged for present ones. `search.py` decides when.
+
+Here W has unit-length columns, and Hᵀ carries the magnitudes.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.core.linalg import column_norms, inverse, plus_diagonal, reciprocal
-from nmfimg.core.matrix import Operator
-
-_WAIT = 3
-# The other components adapt afterwards, so a trade that looks slightly bad is usually good.
-_BOLDEST_MARGIN = 0.8
-_SAME_OBJECT = 0.5
+from nmfimg.core import tuning
+from nmfimg.core.linalg import column_norms, positive_part, shifted_inverse, unit_columns
+from nmfimg.core.matrix import Matrix
 
 
-class Exchange(NamedTuple):
-    components: list[int]
+class Move(NamedTuple):
+    components: Array
+    """True for each component that has changed."""
     W: Array
     Ht: Array
 
 
-class Exchanger:
-    """Tries again soon after a trade, and ever more rarely when none is on offer."""
-
-    def __init__(self) -> None:
-        self._wait = self._countdown = _WAIT
-        self._margin = _BOLDEST_MARGIN
-        self._error_at_last_trade = math.inf
-        self._forced_trades = 0
-        self._must_trade = False
-
-    def force(self) -> None:
-        """Make a trade at the next chance even at a loss, and a different one each time."""
-        self._must_trade = True
-        self._countdown = 0
-
-    def propose(self, M: Operator, W: Array, Ht: Array, error: float) -> Exchange | None:
-        self._countdown -= 1
-        if self._countdown > 0:
-            return None
-        if error > self._error_at_last_trade:
-            self._margin *= 1.15  # The last trade did not pay, so ask for more from the next.
-        exchange = None
-        if self._must_trade:
-            exchange = _forced_trade(M, W, Ht, self._forced_trades)
-            self._forced_trades += 1
-            self._must_trade = False
-        elif _is_sparse(W):
-            exchange = _profitable_trades(M, W, Ht, self._margin)
-        self._error_at_last_trade = error if exchange else math.inf
-        self._countdown = self._wait = _WAIT if exchange else 2 * self._wait
-        return exchange
-
-
-def _is_sparse(W: Array) -> bool:
-    """Whether a typical unit-length component covers fewer rows than a photograph's would."""
-    m, k = W.shape
-    covered_rows = float(W.sum() / k) ** 2
-    return bool(covered_rows < m * min(0.1, 5 / k))
-
-
-def _profitable_trades(M: Operator, W: Array, Ht: Array, margin: float) -> Exchange | None:
-    new_W, new_Ht, gains = _residual_components(M, W, Ht)
-    present, offered = (W, _unit(Ht)), (_unit(new_W), _unit(new_Ht))
-    # By least squares: a newcomer gains more where it relieves present components, and dropping
-    # one loses only the part that the others cannot take over. Either factor may do the adapting.
-    inverses = np.array([inverse(plus_diagonal(X.T @ X, 1e-3)) for X in present])
-    cosines = np.array([X.T @ new for X, new in zip(present, offered, strict=True)])
-    gains = gains / (1 - 0.9 * (cosines * (inverses @ cosines)).sum(axis=1).max(axis=0))
-    overlap = np.maximum(*(new.T @ new for new in offered))
-    energies = column_norms(Ht) ** 2
-    dropped: list[int] = []
-    added: list[int] = []
-    for candidate in np.argsort(-gains):
-        if added and overlap[candidate, added].max() > _SAME_OBJECT:
-            continue
-        losses = energies / inverses.diagonal(axis1=1, axis2=2).max(axis=0, initial=1e-9)
-        losses[dropped] = np.inf
-        weakest = int(losses.argmin())
-        if gains[candidate] <= margin * losses[weakest]:
-            break
-        dropped.append(weakest)
-        added.append(candidate)
-        for K in inverses:
-            K -= np.outer(K[weakest], K[weakest] / K[weakest, weakest])
-    return Exchange(dropped, new_W[:, added], new_Ht[:, added]) if added else None
-
-
-def _forced_trade(M: Operator, W: Array, Ht: Array, turn: int) -> Exchange:
-    new_W, new_Ht, gains = _residual_components(M, W, Ht)
-    dropped = np.argsort(column_norms(Ht))[turn % W.shape[1]]
-    added = [np.argsort(-gains)[turn % min(3, len(gains))]]
-    return Exchange([int(dropped)], new_W[:, added], new_Ht[:, added])
-
-
-def _unit(X: Array) -> Array:
-    unit: Array = X * reciprocal(column_norms(X))
-    return unit
-
-
-def _residual_components(M: Operator, W: Array, Ht: Array) -> tuple[Array, Array, Array]:
+class Candidates:
     """Separate nonnegative rank-1 fits to M − WH, each grown from a row that is badly fitted.
 
-    Both sides carry the component's whole magnitude. The third array is the energy it removes.
+    Gains and losses of squared error are least-squares estimates, in which either factor may adapt.
+    With C the inverse Gram matrix of its unit columns, dropping component j loses ‖hⱼ‖²/Cⱼⱼ, the
+    part that the others cannot take over. A candidate with cosines c to them gains its own energy
+    over 1 − cᵀCc.
     """
-    misfit = M.row_energies - np.vecdot(W, W @ (Ht.T @ Ht))
-    # Neighbouring rows show the same object, so take only the peaks.
-    misfit[1:-1] *= (misfit[1:-1] >= misfit[:-2]) & (misfit[1:-1] > misfit[2:])
-    rows = np.argsort(-misfit)[: 12 + W.shape[1] // 4]
-    V = np.maximum(M.rows(rows).T - Ht @ W[rows].T, 0)
-    U = _unit(np.maximum(M.times(V) - W @ (Ht.T @ V), 0))
-    V = np.maximum(M.transposed_times(U) - Ht @ (W.T @ U), 0)
-    magnitudes = column_norms(V)
-    return U * magnitudes, V, magnitudes**2
+
+    def __init__(self, M: Matrix, W: Array, Ht: Array) -> None:
+        self._W, self._Ht = W, Ht
+        misfit = M.row_energies - np.vecdot(W, W @ (Ht.T @ Ht))
+        # Neighbouring rows show the same object, so take only the peaks.
+        misfit[1:-1] *= (misfit[1:-1] >= misfit[:-2]) & (misfit[1:-1] > misfit[2:])
+        count = tuning.CANDIDATES + int(tuning.CANDIDATES_PER_RANK * W.shape[1])
+        rows = np.argsort(-misfit)[:count]
+        V = positive_part(M.rows(rows).T - Ht @ W[rows].T)
+        self._new_W = U = unit_columns(positive_part(M.times(V) - W @ (Ht.T @ V)))
+        self._new_Ht = V = positive_part(M.transposed_times(U) - Ht @ (W.T @ U))
+
+        present, offered = (W, unit_columns(Ht)), (U, unit_columns(V))
+        self._C = np.array([shifted_inverse(X.T @ X, tuning.GRAM_RIDGE) for X in present])
+        self._likeness = np.maximum(*(new.T @ new for new in offered))
+        cosines = np.array([X.T @ new for X, new in zip(present, offered, strict=True)])
+        explained = (cosines * (self._C @ cosines)).sum(axis=1).max(axis=0)
+        self.gains: Array = column_norms(V) ** 2 / (1 - tuning.ADAPTATION * explained)
+
+    def profitable_exchange(self, margin: float) -> Move | None:
+        """Take each candidate that gains `margin` times what the weakest component loses."""
+        C, energies = self._C.copy(), column_norms(self._Ht) ** 2
+        dropped: list[int] = []
+        added: list[int] = []
+        for candidate in np.argsort(-self.gains):
+            if added and self._likeness[candidate, added].max() > tuning.SAME_OBJECT:
+                continue
+            # No diagonal entry of C is really under 1, but a dropped component's is now 0.
+            losses = energies / C.diagonal(axis1=1, axis2=2).max(axis=0, initial=0.5)
+            losses[dropped] = np.inf
+            weakest = int(losses.argmin())
+            if self.gains[candidate] <= margin * losses[weakest]:
+                break
+            dropped.append(weakest)
+            added.append(candidate)
+            for inverse in C:  # Without the dropped component, its neighbours are missed more.
+                inverse -= np.outer(inverse[weakest], inverse[weakest] / inverse[weakest, weakest])
+        return self._exchange(dropped, added) if added else None
+
+    def random_exchange(self, rng: np.random.Generator) -> Move:
+        """One of the best candidates, for any component."""
+        merits = self.gains * rng.lognormal(0, tuning.CANDIDATE_LUCK, len(self.gains))
+        return self._exchange([int(rng.integers(self._W.shape[1]))], [int(merits.argmax())])
+
+    def _exchange(self, dropped: list[int], added: list[int]) -> Move:
+        W, Ht, changed = self._W.copy(), self._Ht.copy(), np.zeros(self._W.shape[1], bool)
+        W[:, dropped], Ht[:, dropped] = self._new_W[:, added], self._new_Ht[:, added]
+        changed[dropped] = True
+        return Move(changed, W, Ht)
+
+
+def separation(W: Array, Ht: Array) -> Move | None:
+    """The same product, with a pedestal that components share moved into the largest of them.
+
+    While they share it they are nearly parallel, and the updates are too ill-conditioned to move.
+    """
+    largest = int(column_norms(Ht).argmax())
+    H_shares, W_shares = _shares_of(largest, Ht), _shares_of(largest, W)
+    if not (H_shares.any() or W_shares.any()):
+        return None
+    is_in_H = np.count_nonzero(H_shares) >= np.count_nonzero(W_shares)
+    own, other, shares = (Ht, W.copy(), H_shares) if is_in_H else (W, Ht.copy(), W_shares)
+    own = positive_part(own - np.outer(own[:, largest], shares))
+    other[:, largest] += other @ shares
+    changed = shares > 0
+    changed[largest] = True
+    return Move(changed, other, own) if is_in_H else Move(changed, own, other)
+
+
+def _shares_of(base: int, X: Array) -> Array:
+    """The multiple of column `base` in each other column, where that is nearly all of it."""
+    norms, shares = column_norms(X), np.zeros(X.shape[1], X.dtype)
+    # A cheap test comes first: such a column is nearly parallel to the base.
+    (parallel,) = np.nonzero(X[:, base] @ X > tuning.SHARED_PEDESTAL * norms * norms[base])
+    if len(parallel) > 1:
+        rows = X[:, base] > np.finfo(X.dtype).eps * norms[base]
+        shares[parallel] = (X[:, parallel][rows] / X[rows, base, None]).min(axis=0)
+        shares[base] = 0
+    return np.where(shares * norms[base] > tuning.SHARED_PEDESTAL * norms, shares, 0)

@@ -1,10 +1,13 @@
-"""Small dense helpers, each built on matrix products because LAPACK is slow at these sizes."""
+"""Small dense helpers over BLAS and LAPACK."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from nmfimg.arrays import Array, row_blocks
 
-_LAPACK_IS_FASTER_UP_TO = 48
+# Cholesky QR squares the condition number. It is trusted while every column has at least this
+# share of its length outside the span of the earlier ones.
+_INDEPENDENT = 1e-4
 
 
 def sum_of_products(A: Array, B: Array) -> float:
@@ -12,6 +15,11 @@ def sum_of_products(A: Array, B: Array) -> float:
     if A.size % 256 == 0 and A.flags.c_contiguous and B.flags.c_contiguous:
         A, B = A.reshape(-1, 256), B.reshape(-1, 256)
     return float(np.vecdot(A, B).sum(dtype=np.float64))
+
+
+def energy(A: Array) -> float:
+    """‖A‖², where a few digits are enough."""
+    return float(np.vdot(A, A))
 
 
 def column_norms(A: Array) -> Array:
@@ -25,6 +33,12 @@ def reciprocal(values: Array) -> Array:
     return np.divide(1, values, out=result, where=values > np.finfo(values.dtype).tiny ** 0.45)
 
 
+def unit_columns(A: Array) -> Array:
+    """A with columns of length 1. An empty one stays empty."""
+    unit: Array = A * reciprocal(column_norms(A))
+    return unit
+
+
 def gram64(A: Array) -> Array:
     """AᵀA in float64, without a float64 copy of the whole of A."""
     gram = np.zeros((A.shape[1], A.shape[1]))
@@ -34,38 +48,37 @@ def gram64(A: Array) -> Array:
     return gram
 
 
-def whitener(G: Array) -> Array:
-    """Upper triangular R with RᵀGR = I, for positive definite G; so G⁻¹ = RRᵀ."""
-    k = len(G)
-    if k <= _LAPACK_IS_FASTER_UP_TO:
-        return np.linalg.inv(np.linalg.cholesky(G).T)
-    half = k // 2
-    R = np.zeros_like(G)
-    R[:half, :half] = first = whitener(G[:half, :half])
-    coupling = first.T @ G[:half, half:]
-    R[half:, half:] = second = whitener(G[half:, half:] - coupling.T @ coupling)
-    R[:half, half:] = -(first @ coupling) @ second
-    return R
-
-
-def inverse(G: Array) -> Array:
-    """G⁻¹ for a positive definite G, through its Schur complement."""
-    k = len(G)
-    if k <= _LAPACK_IS_FASTER_UP_TO:
-        return np.linalg.inv(G)
-    half = k // 2
-    first = inverse(G[:half, :half])
-    coupling = first @ G[:half, half:]
-    K = np.empty_like(G)
-    K[half:, half:] = second = inverse(G[half:, half:] - G[half:, :half] @ coupling)
-    K[:half, half:] = corner = -coupling @ second
-    K[half:, :half] = corner.T
-    K[:half, :half] = first - corner @ coupling.T
-    return K
-
-
-def plus_diagonal(G: Array, shift: float | Array) -> Array:
-    """G + diag(shift), as a new float64 array."""
-    shifted = G.astype(np.float64, order="C")
-    shifted.ravel()[:: len(G) + 1] += shift
+def plus_identity(G: Array, multiple: float, dtype: DTypeLike = np.float64) -> Array:
+    """G + multiple·I, as a new array."""
+    shifted = G.astype(dtype, order="C")
+    shifted.ravel()[:: len(G) + 1] += multiple
     return shifted
+
+
+def shifted_inverse(G: Array, shift: float) -> Array:
+    """(G + shift·I)⁻¹, in float64."""
+    return np.linalg.inv(plus_identity(G, shift))
+
+
+def orthonormal(Y: Array) -> Array:
+    """The Q of Y's QR decomposition, up to signs."""
+    precise = Y.astype(np.float64, copy=False)
+    gram = precise.T @ precise
+    # By Cholesky, which is 2 to 5 times faster than Householder on a tall matrix, where it is safe.
+    try:
+        R = np.linalg.cholesky(gram).T
+    except np.linalg.LinAlgError:
+        R = np.zeros_like(gram)
+    is_safe = (R.diagonal() > _INDEPENDENT * np.sqrt(gram.diagonal())).all()
+    Q = precise @ np.linalg.inv(R) if is_safe else np.linalg.qr(precise).Q
+    return np.asarray(Q, Y.dtype)
+
+
+def positive_part(A: Array) -> Array:
+    """max(A, 0), which NumPy computes four times faster as a clip on both sides."""
+    return A.clip(0.0, np.inf)
+
+
+def negative_part(A: Array) -> Array:
+    """min(A, 0)."""
+    return A.clip(-np.inf, 0.0)

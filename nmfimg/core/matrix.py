@@ -1,22 +1,29 @@
-"""What a solver sees of M: products with it, and the error of a pair of factors."""
+"""What the rest of the core sees of M: products with it, and the error of a pair of factors."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from nmfimg.arrays import Array, row_blocks
-from nmfimg.core.linalg import sum_of_products
+from nmfimg.core import tuning
+from nmfimg.core.linalg import gram64, sum_of_products
 
 
-class Operator(ABC):
-    energy: float
-    """‖M‖²."""
+class Products(NamedTuple):
+    """What an update of H is made from. With these, an error costs no pass over M."""
+
+    MtW: Array
+    WtW: Array
+
+
+class Matrix(ABC):
+    shape: tuple[int, int]
+    dtype: np.dtype
     row_energies: Array
-
-    @abstractmethod
-    def rows(self, indices: Array) -> Array: ...
+    """The squared length of each row."""
 
     @abstractmethod
     def times(self, Ht: Array) -> Array:
@@ -26,66 +33,51 @@ class Operator(ABC):
     def transposed_times(self, W: Array) -> Array:
         """MᵀW, n×k."""
 
-    def error(
-        self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None
-    ) -> float:
-        """‖M − WH‖/‖M‖, expanded so that a solver that has MᵀW and WᵀW needs no pass over M."""
-        MtW = self.transposed_times(W) if MtW is None else MtW
-        WtW = W.T @ W if WtW is None else WtW
-        squared = self.energy - 2 * sum_of_products(MtW, Ht) + sum_of_products(WtW, Ht.T @ Ht)
-        return math.sqrt(max(squared, 0.0) / self.energy)
+    @abstractmethod
+    def rows(self, which: slice | Array) -> Array:
+        """Some rows of M, which the caller must not change."""
 
-    def impute(self, W: Array, Ht: Array) -> None:  # noqa: B027
-        """Take the missing entries from WH, if there are any to complete."""
+    @property
+    def energy(self) -> float:
+        """‖M‖²."""
+        return float(self.row_energies.sum(dtype=np.float64))
 
+    @property
+    def eps(self) -> float:
+        return float(np.finfo(self.dtype).eps)
 
-class Matrix(Operator):
-    """A nonnegative matrix in memory, stored by rows or by columns."""
+    def mean(self) -> float:
+        row_sums = self.times(np.ones((self.shape[1], 1), self.dtype))
+        return float(row_sums.sum(dtype=np.float64)) / math.prod(self.shape)
 
-    def __init__(self, values: Array, peak: float) -> None:
-        self.values = values
-        self.peak = peak
-        self.row_energies = (
-            np.vecdot(values, values)
-            if values.flags.c_contiguous
-            else np.einsum("ij,ij->i", values, values)
-        )
-        self.energy = float(self.row_energies.sum(dtype=np.float64))
-        # The expanded error subtracts numbers near ‖M‖², so below this it is mostly rounding.
-        self.cancellation = 20 * math.sqrt(np.finfo(values.dtype).eps)
+    def gram(self) -> Array:
+        """MᵀM or MMᵀ, whichever is smaller, in float64."""
+        values = self.rows(slice(None))
+        return gram64(values if self.shape[0] > self.shape[1] else values.T)
 
-    def fitted(self) -> "Matrix":
-        """What the solver minimises the error to. `missing.Filled` scores by another."""
-        return self
+    def products(self, W: Array) -> Products:
+        return Products(self.transposed_times(W), W.T @ W)
 
-    def rows(self, indices: Array) -> Array:
-        rows: Array = self.values[indices]
-        return rows
-
-    def times(self, Ht: Array) -> Array:
-        product: Array = self.values @ Ht
-        return product
-
-    def transposed_times(self, W: Array) -> Array:
-        product: Array = self.values.T @ W
-        return product
-
-    def error(
-        self, W: Array, Ht: Array, MtW: Array | None = None, WtW: Array | None = None
-    ) -> float:
-        error = super().error(W, Ht, MtW, WtW)
-        return self.measured_error(W, Ht) if error < self.cancellation else error
+    def error(self, W: Array, Ht: Array, products: Products | None = None) -> float:
+        """‖M − WH‖/‖M‖, to about 0.01 dB."""
+        MtW, WtW = products or self.products(W)
+        energy = self.energy
+        squared = energy - 2 * sum_of_products(MtW, Ht) + sum_of_products(WtW, Ht.T @ Ht)
+        # These terms are all near ‖M‖², so a small difference between them is mostly rounding.
+        if squared < tuning.CANCELLATION * self.eps * energy:
+            return self.measured_error(W, Ht)
+        return math.sqrt(squared / (energy or 1.0))
 
     def measured_error(self, W: Array, Ht: Array) -> float:
         """‖M − WH‖/‖M‖ from the residual itself."""
         squared = sum(sum_of_products(block, block) for _, block in self.residuals(W, Ht))
-        return math.sqrt(squared / self.energy) if self.energy else 0.0
+        return math.sqrt(squared / (self.energy or 1.0))
 
     def residuals(self, W: Array, Ht: Array) -> Iterator[tuple[slice, Array]]:
         """WH − M, some rows at a time, in one reused buffer."""
         buffer = None
-        for rows in row_blocks(self.values.shape):
-            block = self.values[rows]
+        for rows in row_blocks(self.shape):
+            block = self.rows(rows)
             buffer = np.empty_like(block) if buffer is None else buffer[: len(block)]
             np.matmul(W[rows], Ht.T, out=buffer)
             buffer -= block

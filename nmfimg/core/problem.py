@@ -1,47 +1,70 @@
-"""One matrix and one rank, with the sketch that the start and the solver share."""
+"""One matrix and one rank: the float type that they need, and the sketch that is shared."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 
-from nmfimg.arrays import Array
-from nmfimg.core.matrix import Matrix
-from nmfimg.core.missing import Completed
-from nmfimg.core.svd import OVERSAMPLING, Sketch, sketch
+from nmfimg.core import tuning, validate
+from nmfimg.core.dense import Data
+from nmfimg.core.loss import Completion, Filled, Loss
+from nmfimg.core.svd import Sketch, Triplets
 
 
 def sketch_width(rank: int) -> int:
     """Narrower sketches end a tenth of a dB short or more; wider ones only cost time."""
-    return 7 * rank // 4 + 16
+    return int(tuning.SKETCH_WIDTH_PER_RANK * rank) + tuning.SKETCH_EXTRA_WIDTH
 
 
 class Problem:
-    def __init__(self, matrix: Matrix, rank: int, seed: int, *, may_sketch: bool) -> None:
-        self.matrix = matrix
-        self.rank = rank
+    def __init__(self, loss: Loss, peak: float, rank: int, seed: int, *, may_sketch: bool) -> None:
+        self.loss, self.matrix = loss, loss.matrix
+        self.peak, self.rank = peak, int(rank)
         self.rng = np.random.default_rng(seed)
-        m, n = matrix.values.shape
-        self._width = sketch_width(rank)
-        self.cost_share: float = self._width * (m + n) / (m * n)
-        """What a product with the sketch costs, as a share of one with M."""
-        # The wider sketch costs more to build, so it has to save nearly half of each product.
-        self._wants_sketch = (
-            may_sketch and self.cost_share < 0.55 and not isinstance(matrix, Completed)
-        )
-
-    def triplets(self, count: int) -> tuple[Array, Array, Array]:
-        """U, s and V of the leading singular triplets."""
-        source = (
-            self._sketch
-            if self._wants_sketch
-            else sketch(self.matrix, count + OVERSAMPLING, self.rng)
-        )
-        return source.triplets(count)
-
-    def stand_in(self) -> Sketch | None:
-        """A sketch for the solver to iterate on, if one is cheaper than M."""
-        return self._sketch if self._wants_sketch else None
+        m, n = self.matrix.shape
+        is_cheap = sketch_width(self.rank) * (m + n) < tuning.SKETCH_COST_SHARE * m * n
+        self.iterates_on_sketch = may_sketch and is_cheap and loss.has_fixed_target
 
     @cached_property
-    def _sketch(self) -> Sketch:
-        return sketch(self.matrix, self._width, self.rng)
+    def sketch(self) -> Sketch:
+        return Sketch(self.matrix, sketch_width(self.rank), self.rng)
+
+    @cached_property
+    def svd(self) -> Triplets:
+        """The leading `rank` singular triplets."""
+        return self.triplets(self.rank)
+
+    def triplets(self, count: int) -> Triplets:
+        if self.iterates_on_sketch:
+            return self.sketch.triplets(count)
+        return Sketch(self.matrix, count + tuning.OVERSAMPLING, self.rng).triplets(count)
+
+    @cached_property
+    def least_error(self) -> float:
+        """About the SVD's error, which no factors can beat; 0 if that is too small to tell."""
+        if not self.loss.has_fixed_target:
+            return 0.0
+        squared = 1 - float(np.square(self.svd.s, dtype=float).sum()) / self.matrix.energy
+        return math.sqrt(squared) if squared > tuning.PRECISE * self.matrix.eps else 0.0
+
+
+def pose(data: Data, rank: int, seed: int, *, may_sketch: bool) -> Problem:
+    """The problem in the data's own float type, or in float64 if float32 would blur its detail."""
+    validate.check_count("seed", seed)
+    validate.check_rank(rank, data.shape)
+    problem = Problem(_loss(data), data.peak, rank, seed, may_sketch=may_sketch)
+    M = problem.matrix
+    if M.dtype == np.float32 and data.has_fine_detail(math.sqrt(M.energy / math.prod(M.shape))):
+        U, s, V = problem.svd
+        if M.error(U * s, V) < tuning.FLOAT32_ERROR:
+            del problem, M
+            loss = _loss(data, in_float64=True)
+            return Problem(loss, data.peak, rank, seed, may_sketch=may_sketch)
+    return problem
+
+
+def _loss(data: Data, *, in_float64: bool = False) -> Loss:
+    matrix = data.matrix(in_float64=in_float64)
+    if data.known is None:
+        return Loss(matrix)
+    return Filled(matrix, data.known) if data.is_filled else Completion(matrix, data.known)

@@ -1,10 +1,13 @@
-"""What a run gives back."""
+"""What a step and a run give back."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from nmfimg.arrays import Array
+
+Pair = tuple[Array, Array]
+"""(W, Hᵀ)."""
 
 
 class StopReason(StrEnum):
@@ -14,6 +17,7 @@ class StopReason(StrEnum):
     MAX_ITER = "max_iter"
     MAX_TIME = "max_time"
     CALLBACK = "callback"
+    STALLED = "stalled"
     DIVERGED = "diverged"
 
 
@@ -22,9 +26,11 @@ class Iterate(NamedTuple):
 
     W: Array
     Ht: Array
-    error: float
+    objective: float
     primal_residual: float = 0.0
     factor_change: float = 0.0
+    dual_residual: float = 0.0
+    """The gradient that the constraints do not balance, in the objective's units."""
 
 
 class HistoryRow(NamedTuple):
@@ -36,7 +42,7 @@ class HistoryRow(NamedTuple):
     primal_residual: float
     factor_change: float
     estimated: bool
-    """True if the error was taken against the sketch instead of M."""
+    """True if the error is an estimate, good to 0.1 dB."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Result:
     stop_reason: StopReason
     history: list[HistoryRow]
     seconds: float
+    failed: bool = False
+    """The run diverged, or ended no better than a start that could be improved."""
 
     @property
     def iterations(self) -> int:

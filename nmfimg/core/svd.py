@@ -1,30 +1,38 @@
-"""A low-rank sketch of M, and the truncated SVD that it yields (Halko, Martinsson and Tropp).
+"""A low-rank sketch of M, and the truncated SVD that it yields.
 
-The sketch serves twice: NNDSVD is built from it, and on a large matrix the solver iterates on it.
+Halko, Martinsson and Tropp, "Finding structure with randomness", 2011. With random probes Ω, the
+columns of (MMᵀ)MΩ nearly span M's leading singular vectors. For an orthonormal basis Q of them,
+M ≈ Q(MᵀQ)ᵀ.
+
+The sketch serves twice: the starts are built from it, and on a large matrix the solver iterates
+on it.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.core.linalg import column_norms, gram64, plus_diagonal, reciprocal, whitener
-from nmfimg.core.matrix import Matrix, Operator
-
-# Columns beyond the triplets wanted: the last few of a randomized SVD are rough.
-OVERSAMPLING = 12
-_ALWAYS_EXACT_UP_TO = 100
+from nmfimg.core import tuning
+from nmfimg.core.linalg import column_norms, orthonormal, reciprocal
+from nmfimg.core.matrix import Matrix
 
 
-@dataclass
-class Sketch(Operator):
-    """M ≈ ABᵀ, strongest columns first. Errors taken against it are estimates of M's."""
+class Triplets(NamedTuple):
+    """Leading singular vectors, as columns, and values."""
 
-    A: Array
-    B: Array
-    energy: float
-    row_energies: Array
-    is_exact_svd: bool = False
+    U: Array
+    s: Array
+    V: Array
+
+
+class LowRank(Matrix):
+    """The matrix ABᵀ, never formed."""
+
+    def __init__(self, A: Array, B: Array, row_energies: Array) -> None:
+        self.A, self.B = A, B
+        self.shape, self.dtype = (len(A), len(B)), A.dtype
+        self.row_energies = row_energies
 
     def times(self, Ht: Array) -> Array:
         product: Array = self.A @ (self.B.T @ Ht)
@@ -34,54 +42,55 @@ class Sketch(Operator):
         product: Array = self.B @ (self.A.T @ W)
         return product
 
-    def rows(self, indices: Array) -> Array:
-        rows: Array = self.A[indices] @ self.B.T
+    def rows(self, which: slice | Array) -> Array:
+        rows: Array = self.A[which] @ self.B.T
         return rows
 
-    def triplets(self, count: int) -> tuple[Array, Array, Array]:
-        """U, s and V of the leading singular triplets. A zero singular value has a zero vector."""
-        is_tall = len(self.A) > len(self.B)
-        short, long = (self.B, self.A) if is_tall else (self.A, self.B)
-        if self.is_exact_svd:
-            short, long = short[:, :count], long[:, :count]
+
+class Sketch(LowRank):
+    """M projected on `width` orthonormal vectors along its shorter side, the strongest first.
+
+    It keeps M's energies, so that an error taken against it is an estimate of M's.
+    """
+
+    def __init__(
+        self, M: Matrix, width: int, rng: np.random.Generator, power_steps: int = 1
+    ) -> None:
+        self._original = M
+        self._is_tall = M.shape[0] > M.shape[1]
+        to_short, to_long = (
+            (M.transposed_times, M.times) if self._is_tall else (M.times, M.transposed_times)
+        )
+        self._is_exact = min(M.shape) <= max(tuning.EXACT_SVD_SIDE, tuning.EXACT_SVD_WIDTHS * width)
+        if self._is_exact:
+            basis = _leading_eigenvectors(M.gram(), width, M.dtype)
         else:
-            short, long = short[:, : count + OVERSAMPLING], long[:, : count + OVERSAMPLING]
+            probes = rng.random((max(M.shape), width), dtype=M.dtype)
+            probes -= 0.5
+            basis = orthonormal(to_short(probes))
+            del probes
+            for _ in range(power_steps):
+                basis = orthonormal(to_short(to_long(basis)))
+        self._basis, self._projected = basis, to_long(basis)
+        A, B = (self._projected, basis) if self._is_tall else (basis, self._projected)
+        super().__init__(A, B, M.row_energies)
+
+    def measured_error(self, W: Array, Ht: Array) -> float:
+        return self._original.measured_error(W, Ht)
+
+    def triplets(self, count: int) -> Triplets:
+        """A zero singular value has a zero vector."""
+        used = count if self._is_exact else count + tuning.OVERSAMPLING
+        short, long = self._basis[:, :used], self._projected[:, :used]
+        if not self._is_exact:
             # Column j is already nearly free of the j leading directions, so float32 is enough.
-            vectors = np.linalg.eigh((long.T @ long).astype(np.float64)).eigenvectors
-            rotation = vectors[:, ::-1][:, :count].astype(long.dtype, order="C")
+            rotation = _leading_eigenvectors(long.T @ long, count, self.dtype)
             short, long = short @ rotation, long @ rotation
         s = column_norms(long)
         long = long * reciprocal(s)
-        return (long, s, short) if is_tall else (short, s, long)
+        return Triplets(long, s, short) if self._is_tall else Triplets(short, s, long)
 
 
-def sketch(matrix: Matrix, width: int, rng: np.random.Generator, power_steps: int = 1) -> Sketch:
-    """Project M on `width` orthonormal vectors along its shorter side; exactly, if as cheap."""
-    is_tall = matrix.values.shape[0] > matrix.values.shape[1]
-    M = matrix.values.T if is_tall else matrix.values
-    is_exact = len(M) <= max(_ALWAYS_EXACT_UP_TO, 1.3 * width)
-    if is_exact:
-        basis = (
-            np.linalg.eigh(gram64(M.T)).eigenvectors[:, ::-1][:, :width].astype(M.dtype, order="C")
-        )
-    else:
-        probes = rng.random((M.shape[1], width), dtype=M.dtype)
-        probes -= 0.5
-        basis = _orthonormal(M @ probes)
-        del probes
-        for _ in range(power_steps):
-            basis = _orthonormal(M @ (M.T @ basis))
-    projected = M.T @ basis
-    A, B = (projected, basis) if is_tall else (basis, projected)
-    return Sketch(A, B, matrix.energy, matrix.row_energies, is_exact)
-
-
-def _orthonormal(Y: Array) -> Array:
-    """Cholesky QR. The shift lets columns that add nothing fade to zero instead of failing."""
-    precise = Y.astype(np.float64, copy=False)
-    gram = precise.T @ precise
-    shifted = plus_diagonal(
-        gram, 1e-14 * len(gram) * gram.diagonal() + 1e-30 * gram.trace() + 1e-300
-    )
-    basis: Array = (precise @ whitener(shifted)).astype(Y.dtype, copy=False)
-    return basis
+def _leading_eigenvectors(gram: Array, count: int, dtype: np.dtype) -> Array:
+    vectors = np.linalg.eigh(gram.astype(np.float64, copy=False)).eigenvectors
+    return vectors[:, ::-1][:, :count].astype(dtype, order="C")

@@ -12,7 +12,7 @@ _SSIM_WINDOW = 7
 
 def default_peak(dtype: np.dtype, lowest: float, highest: float) -> float:
     """255 for 8-bit samples, else the range of the data; for a constant, its size."""
-    return 255.0 if dtype.itemsize == 1 else (highest - lowest or abs(highest) or 1.0)
+    return 255.0 if dtype.itemsize == 1 else float(highest - lowest or abs(highest) or 1)
 
 
 def rms(values: Array, known: Array | None = None) -> float:
@@ -21,36 +21,50 @@ def rms(values: Array, known: Array | None = None) -> float:
     for rows in row_blocks(values.shape, 1 << 17):
         block = values[rows] if known is None else values[rows] * known[rows]
         count += block.size if known is None else int(np.count_nonzero(known[rows]))
-        with np.errstate(over="ignore", under="ignore"):
-            block_norm = math.sqrt(np.vecdot(block, block).sum(dtype=np.float64))
-        if not 1e-10 < block_norm < 1e15:
-            numbers = block[~np.isnan(block)].astype(np.float64)
+        if math.isnan(block_norm := _norm(block)):
+            numbers = block[~np.isnan(block)]
             count -= block.size - numbers.size
-            largest = float(abs(numbers).max(initial=0))
-            block_norm = largest and largest * float(np.linalg.norm(numbers / largest))
+            block_norm = _norm(numbers)
         norm = math.hypot(norm, block_norm)
     return norm / math.sqrt(count)
 
 
 def psnr_of_rms(rms_error: float, peak: float) -> float:
-    return 20 * math.log10(peak / rms_error) if rms_error else math.inf
+    return 20 * (math.log10(peak) - math.log10(rms_error)) if rms_error else math.inf
 
 
 def psnr(original: Array, copy: Array, peak: float, known: Array | None = None) -> float:
-    """Over the known pixels; infinite if they are equal."""
-    squares = 0.0
-    # Integers cannot overflow float32 when squared; floats might.
-    dtype = (
-        np.float64 if original.dtype.kind == "f" else working_type(np.result_type(original, copy))
-    )
+    """Over the known pixels; infinite only if they are equal."""
+    norm = 0.0
     for rows in row_blocks(original.shape, 1 << 16):
-        difference = np.atleast_3d(np.subtract(original[rows], copy[rows], dtype=dtype))
-        difference *= 1 / peak
+        difference = np.atleast_3d(_difference(original[rows], copy[rows]))
         if known is not None:
             difference *= known[rows, :, None]
-        squares += float(np.vdot(difference, difference))
+        norm = math.hypot(norm, _norm(difference.reshape(len(difference), -1)))
     count = original.size * (1 if known is None else np.count_nonzero(known) / known.size)
-    return psnr_of_rms(math.sqrt(squares / count), 1.0)
+    return psnr_of_rms(norm, peak) + 10 * math.log10(count)
+
+
+def _difference(a: Array, b: Array) -> Array:
+    """a − b as floats, up to its sign."""
+    dtype = np.result_type(a, b)
+    if dtype.kind != "f" and dtype.itemsize == 8:  # As floats, they would lose their last digits.
+        exact: Array = (np.maximum(a, b) - np.minimum(a, b)).view(np.uint64)
+        return exact.astype(np.float64)
+    difference: Array = np.subtract(
+        a, b, dtype=np.float64 if dtype.kind == "f" else working_type(dtype)
+    )
+    return difference
+
+
+def _norm(block: Array) -> float:
+    """The root of the sum of squares, even where the squares overflow or underflow."""
+    with np.errstate(over="ignore", under="ignore"):
+        norm = math.sqrt(np.vecdot(block, block).sum(dtype=np.float64))
+    if 1e-10 < norm < 1e15 or math.isnan(norm):
+        return norm
+    largest = float(abs(block).max(initial=0))
+    return largest and largest * float(np.linalg.norm(block.astype(np.float64) / largest))
 
 
 def ssim(original: Array, copy: Array, peak: float, known: Array | None = None) -> float | None:

@@ -13,6 +13,10 @@ from nmfimg.imaging.samples import store, working_type
 # length, so the planes' squared errors add up to the squared error in RGB, over 3.
 PLANES_TO_RGB = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.sqrt([[1.0], [3 / 2], [1 / 2]])
 
+# A minimum above this many times the samples' range is lowered to that. Higher up, float32 blurs
+# the detail, and `adm-classic` fits nothing but the pedestal.
+_HIGHEST_PEDESTAL = 16
+
 
 class Plane(NamedTuple):
     """`values + offset` is the plane in the picture's units."""
@@ -27,42 +31,81 @@ class FactoredPlane(NamedTuple):
     offset: float
 
 
-def split(pixels: Array) -> list[Array]:
-    """New float planes, which may be negative."""
+def offset_for(lowest: float, highest: float, dtype: np.dtype) -> float:
+    """What to subtract from samples in this range: a negative minimum, or most of a pedestal."""
+    span, working = highest - lowest, working_type(dtype).type
+    if span > float(np.finfo(working).max):
+        raise InputError(
+            f"its values span more than {np.dtype(working)} can hold; set no-data pixels to NaN"
+        )
+    wanted = max(lowest - _HIGHEST_PEDESTAL * span, 0) if span and lowest > 0 else min(lowest, 0)
+    offset = working(wanted)
+    return float(np.nextafter(offset, -np.inf) if float(offset) > lowest else offset)
+
+
+def split(pixels: Array, offset: float) -> list[Array]:
+    """New float planes of the pixels less `offset`. The colour planes may be negative."""
     dtype = working_type(pixels.dtype)
     if pixels.ndim == 2:
-        return [pixels.astype(dtype)]
+        return [_less(pixels, offset)]
     planes = np.empty((3, *pixels.shape[:2]), dtype)
     from_rgb = (PLANES_TO_RGB / 3).astype(dtype)
     for rows in row_blocks(pixels.shape, 1 << 15):
-        planes[:, rows] = (from_rgb @ pixels[rows].reshape(-1, 3).astype(dtype).T).reshape(
-            3, -1, pixels.shape[1]
-        )
+        rgb = _less(pixels[rows], offset).reshape(-1, 3)
+        planes[:, rows] = (from_rgb @ rgb.T).reshape(3, -1, pixels.shape[1])
     return list(planes)
 
 
-def shift(values: Array, offset: float) -> None:
-    """Subtract a lower bound from a plane, in place."""
-    if float(np.fmax.reduce(values, axis=None)) - offset > float(np.finfo(values.dtype).max):
-        raise InputError(
-            f"its values span more than {values.dtype} can hold; set no-data pixels to NaN"
-        )
-    values -= offset
-    # A mean of three channels may round to just below their minimum.
-    np.abs(values, out=values)
+def _less(pixels: Array, offset: float) -> Array:
+    if _needs_integers(pixels.dtype, offset):
+        return (pixels - int(offset)).astype(np.uint64).astype(np.float64)
+    values = pixels.astype(working_type(pixels.dtype))
+    if offset:
+        values -= offset
+    return values
+
+
+def _needs_integers(dtype: np.dtype, offset: float) -> bool:
+    """Whether a float could not hold both the offset and the last digits of a sample."""
+    return dtype.kind != "f" and abs(offset) >= 2.0**52
 
 
 def offset_note(offset: float) -> str:
-    return f"offset {offset:g} subtracted, and added back"
+    return f"offset {offset:.10g} subtracted, and added back"
 
 
-def product(planes: Sequence[FactoredPlane], rows: slice = slice(None)) -> Array:
-    """Rows of the picture that the factors describe, neither rounded nor clipped."""
+def product(planes: Sequence[FactoredPlane]) -> Array:
+    """The picture that the factors describe, neither rounded nor clipped."""
+    values = _above_offset(planes, slice(None))
+    values += planes[0].offset
+    return values
+
+
+def render(planes: Sequence[FactoredPlane], dtype: np.dtype) -> Array:
+    """The picture that the factors describe, in the given sample type."""
+    shape, offset = (len(planes[0].W), planes[0].H.shape[1]), planes[0].offset
+    pixels = np.empty(shape if len(planes) == 1 else (*shape, 3), dtype)
+    for rows in row_blocks(shape, (1 << 20) // len(planes)):
+        values = _above_offset(planes, rows)
+        if _needs_integers(dtype, offset):
+            _store_above(values, int(offset), pixels[rows])
+            continue
+        if offset:
+            values += offset
+        if dtype.kind == "f" and (offset or dtype != values.dtype):
+            np.clip(values, np.finfo(dtype).min, np.finfo(dtype).max, out=values)
+        store(values, pixels[rows])
+    return pixels
+
+
+def _above_offset(planes: Sequence[FactoredPlane], rows: slice) -> Array:
+    """Rows of the picture, less the first plane's offset: adding that last rounds only once."""
     first = planes[0]
-    values = np.empty((len(planes), len(first.W[rows]), first.H.shape[1]), first.W.dtype)
+    dtype = np.result_type(*(plane.W for plane in planes))
+    values = np.empty((len(planes), len(first.W[rows]), first.H.shape[1]), dtype)
     for plane, out in zip(planes, values, strict=True):
         np.matmul(plane.W[rows], plane.H, out=out)
-        if plane.offset:
+        if plane is not first:
             out += plane.offset
     if len(planes) == 1:
         return values.reshape(values.shape[1:])
@@ -70,13 +113,9 @@ def product(planes: Sequence[FactoredPlane], rows: slice = slice(None)) -> Array
     return rgb.reshape(*values.shape[1:], 3)
 
 
-def render(planes: Sequence[FactoredPlane], dtype: np.dtype) -> Array:
-    """The picture that the factors describe, in the given sample type."""
-    shape = len(planes[0].W), planes[0].H.shape[1]
-    pixels = np.empty(shape if len(planes) == 1 else (*shape, 3), dtype)
-    for rows in row_blocks(shape, (1 << 20) // len(planes)):
-        values = product(planes, rows)
-        if dtype == np.float16:
-            np.clip(values, np.finfo(dtype).min, np.finfo(dtype).max, out=values)
-        store(values, pixels[rows])
-    return pixels
+def _store_above(values: Array, offset: int, out: Array) -> None:
+    steps = np.empty(values.shape, np.uint64)
+    store(values, steps)
+    room = min(max(np.iinfo(out.dtype).max - offset, 0), 2**64 - 1)
+    # Unsigned sums wrap around, which gives the right bits for a negative offset too.
+    out[...] = np.minimum(steps, room) + np.uint64(offset % 2**64)

@@ -19,8 +19,13 @@ from nmfimg.jobs.subject import Subject, prepare, read_picture
 from nmfimg.report.log import log_csv
 
 
+class _FailedFit(Exception):
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+
+
 def run(job: Job, watch: Watcher | None = None) -> tuple[Record, bytes | None]:
-    """The record, and what is due on standard output. A failure is raised."""
+    """The record, and what is due on standard output. A failure before the fit is raised."""
     began = time.perf_counter()
     picture, input_sha256 = read_picture(job.source, job.settings)
     natural_suffix = write.natural_suffix(picture.pixels.dtype, picture.style)
@@ -48,19 +53,23 @@ def run(job: Job, watch: Watcher | None = None) -> tuple[Record, bytes | None]:
 
     subject = prepare(picture, job.settings)
     del picture
-    fitted, pixels, psnr = _solve(subject, job, suffix, watch)
-    with subject.threads(fitted.rank):
-        pairs = zip(subject.planes, fitted.planes, strict=True)
-        kkt = max(kkt_residual(plane.values, W, H) for plane, (W, H, _) in pairs)
-    subject.planes.clear()  # The largest arrays; encoding can use their room.
-    contents = _encoded(job, subject, fitted, pixels, image_path, suffix)
+    try:
+        fitted, pixels, psnr = _solve(subject, job, suffix, watch)
+    except _FailedFit as failed:
+        # The log shows what went wrong, and no picture can be mistaken for a result.
+        outcome: Record = failed.fit.record() | {"psnr": None}
+        log_path = job.log_path()
+        contents = {log_path: log_csv(failed.fit.log)} if log_path else {}
+    else:
+        with subject.threads(fitted.rank):
+            pairs = zip(subject.planes, fitted.planes, strict=True)
+            kkt = max(kkt_residual(plane.values, W, H) for plane, (W, H, _) in pairs)
+        subject.planes.clear()  # The largest arrays; encoding can use their room.
+        contents = _encoded(job, subject, fitted, pixels, image_path, suffix)
+        outcome = replace(fitted, psnr=psnr).record()
+        outcome |= {"output": str(image_path), "kkt_residual": kkt}
     record = job.record(
-        "ok",
-        output=str(image_path),
-        kkt_residual=kkt,
-        conversions=subject.picture.conversions,
-        seconds=time.perf_counter() - began,
-        **replace(fitted, psnr=psnr).record(),
+        conversions=subject.picture.conversions, seconds=time.perf_counter() - began, **outcome
     )
     streamed = contents.pop(STREAM, None)
     if claim:
@@ -76,6 +85,8 @@ def _solve(
     def attempt(rank: int) -> tuple[float, tuple[Fit, Array, float]]:
         with subject.threads(rank):
             fitted = fit(subject, rank, job.settings, watch)
+            if fitted.failure:
+                raise _FailedFit(fitted)
             pixels = render(fitted.planes, subject.picture.pixels.dtype)
             psnr = subject.psnr(write.as_written(Picture(pixels), suffix))
         return psnr, (fitted, pixels, psnr)

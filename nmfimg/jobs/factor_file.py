@@ -78,9 +78,7 @@ def _factors(archive: Any, max_pixels: int) -> Factors:
     planes = [
         _plane(archive, suffix, max_pixels) for suffix in _PLANE_SUFFIXES[: 3 if is_colour else 1]
     ]
-    _require(
-        len({(len(W), H.shape[1], W.dtype) for W, H, _ in planes}) == 1, "its planes differ in size"
-    )
+    _require(len({(len(W), H.shape[1]) for W, H, _ in planes}) == 1, "its planes differ in size")
     dtype = str(_extra(archive, "dtype"))
     _require(dtype in _SAMPLE_TYPES, "its dtype is not a sample type")
 

@@ -9,6 +9,7 @@ import numpy as np
 from nmfimg.arrays import Array
 from nmfimg.core.api import factorize
 from nmfimg.core.result import HistoryRow, Result, StopReason
+from nmfimg.errors import advice_on
 from nmfimg.imaging import planes
 from nmfimg.imaging.planes import FactoredPlane
 from nmfimg.jobs import threads
@@ -20,6 +21,9 @@ from nmfimg.report.log import LogRow, Score, log_rows
 Watcher = Callable[[str], None]
 """Told, in a few words, how far a job has got."""
 
+# The planes of a colour picture stop for reasons of their own, and the gravest is reported.
+_GRAVITY = ("exact", "converged", "max_iter", "max_time", "stalled", "diverged")
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -30,6 +34,8 @@ class Fit:
     """Of the product itself, neither rounded nor clipped."""
     stop_reason: StopReason
     solve_seconds: float
+    failure: str | None
+    """Why the factors are not a result, and what to change."""
 
     @property
     def rank(self) -> int:
@@ -40,6 +46,8 @@ class Fit:
         height, width = len(W), H.shape[1]
         stored = sum(plane.W.size + plane.H.size for plane in self.planes)
         return {
+            "status": "error" if self.failure else "ok",
+            "error": self.failure,
             "width": width,
             "height": height,
             "rank": self.rank,
@@ -76,17 +84,28 @@ def fit(subject: Subject, rank: int, settings: Settings, watch: Watcher | None =
         result = factorize(plane.values, plane_rank, mask=subject.known, keep_fill=True, **options)
         results.append(result)
         factored.append(FactoredPlane(result.W, result.H, plane.offset))
-    return combined(results, factored, subject.score)
+    return combined(results, factored, subject.score, settings)
 
 
-def combined(results: list[Result], factored: list[FactoredPlane], score: Score) -> Fit:
-    reasons = [result.stop_reason for result in results]
-    # A plane that was cut short says more than one that converged, and that more than an exact one.
-    reason = min(reasons, key=lambda why: (why == StopReason.EXACT, why == StopReason.CONVERGED))
+def combined(
+    results: list[Result], factored: list[FactoredPlane], score: Score, settings: Settings
+) -> Fit:
+    worst = max(results, key=lambda result: (result.failed, _GRAVITY.index(result.stop_reason)))
     log = log_rows([result.history for result in results], score)
     relative_error, psnr = score([result.relative_error for result in results])
     solve_seconds = sum(result.solve_seconds for result in results)
-    return Fit(factored, log, relative_error, psnr, reason, solve_seconds)
+    failure = _failure(worst, settings) if worst.failed else None
+    return Fit(factored, log, relative_error, psnr, worst.stop_reason, solve_seconds, failure)
+
+
+def _failure(result: Result, settings: Settings) -> str:
+    reason = result.stop_reason
+    what = {
+        StopReason.DIVERGED: "diverged: its error grew instead of falling",
+        StopReason.STALLED: "stalled: it ended no better than its start",
+    }.get(reason, "was cut short while still no better than its start")
+    advice = advice_on(reason, vars(settings))
+    return f"{settings.solver} {what}; {advice}"
 
 
 def narrator(watch: Watcher | None, label: str) -> Callable[[HistoryRow], None] | None:

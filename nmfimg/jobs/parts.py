@@ -1,5 +1,6 @@
 """`parts`: factor a stack with each image as one column, and write the parts and their weights."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ from nmfimg.report.tables import csv_bytes, spreadsheet_text
 
 _OUTPUTS = ("parts.png", "parts.tif", "factors.npz", "weights.csv", "log.csv")
 _PLOT = "plot.png"
+_FEWEST_LEVELS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,12 @@ def run(job: PartsJob, passed_over: Counter[str], watch: Watcher | None = None) 
     stack = read_stack(sources, settings, job.size, watch)
     seen = _drop_unseen_pixels(stack)
     fitted, kkt = _fit(stack, seen, settings, watch)
-    contents = {
-        job.out_dir / name: data for name, data in _contents(job, stack, seen, fitted).items()
-    }
+    contents = (
+        {"log.csv": log_csv(fitted.log)} if fitted.failure else _contents(job, stack, seen, fitted)
+    )
     W = fitted.planes[0].W
     record = {
-        "status": "ok",
         **place,
-        "error": None,
         **fitted.record(),
         "width": stack.shape[1],
         "height": stack.shape[0],
@@ -79,7 +79,7 @@ def run(job: PartsJob, passed_over: Counter[str], watch: Watcher | None = None) 
         "seconds": time.perf_counter() - began,
         "conversions": stack.conversions,
     }
-    return claim.commit(record, contents)
+    return claim.commit(record, {job.out_dir / name: data for name, data in contents.items()})
 
 
 def _claim(job: PartsJob, sources: Sources) -> Claim:
@@ -111,9 +111,15 @@ def _fit(
         min(M.shape), "the number of images" if M.shape[1] <= len(M) else "the number of pixels"
     )
     lowest, highest = (float(extreme.reduce(M, axis=None)) for extreme in (np.fmin, np.fmax))
-    if lowest < 0:
-        planes.shift(stack.values, lowest)
-        stack.conversions.append(planes.offset_note(lowest))
+    spacing = math.ulp(highest)
+    if stack.dtype.kind != "f" and spacing > 1 and highest - lowest < _FEWEST_LEVELS * spacing:
+        raise InputError(
+            "its 64-bit values differ only in digits that a float cannot hold; "
+            "subtract their minimum first"
+        )
+    if offset := planes.offset_for(lowest, highest, M.dtype):
+        M -= offset
+        stack.conversions.append(planes.offset_note(offset))
     peak = settings.data_range or metrics.default_peak(stack.dtype, lowest, highest)
 
     with threads.at_most(threads.worth_using(M.size, rank)):
@@ -122,10 +128,12 @@ def _fit(
         )
         kkt = None if settings.sparsity else kkt_residual(M, result.W, result.H)
         rms = metrics.rms(stack.values)
-    plane = planes.FactoredPlane(*_whole_parts(result, seen, stack.shape), min(lowest, 0.0))
-    return combined(
-        [result], [plane], lambda errors: (errors[0], metrics.psnr_of_rms(errors[0] * rms, peak))
-    ), kkt
+    plane = planes.FactoredPlane(*_whole_parts(result, seen, stack.shape), offset)
+
+    def score(errors: list[float]) -> tuple[float, float]:
+        return errors[0], metrics.psnr_of_rms(errors[0] * rms, peak)
+
+    return combined([result], [plane], score, settings), kkt
 
 
 def _contents(job: PartsJob, stack: Stack, seen: Array, fitted: Fit) -> dict[str, bytes]:

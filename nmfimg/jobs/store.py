@@ -135,7 +135,9 @@ class Claim:
                 f"{self.record_path} is the result of another input, {record['input']}; {advice}"
             )
         settings = self.settings(record)
-        if not self.force and record["settings"] != settings:
+        # A run that failed has left only its log, and the next is meant to have other settings.
+        is_alike = record["settings"] == settings or record["status"] == "error"
+        if not self.force and not is_alike:
             changed = [
                 f"--{key.removesuffix('_sha256').replace('_', '-')}"
                 for key in settings
@@ -145,7 +147,7 @@ class Claim:
                 f"{self.record_path} was made with other settings ({', '.join(changed)}); "
                 "--force replaces it"
             )
-        return bool(is_same_input and record["settings"] == settings)
+        return bool(is_same_input and is_alike)
 
     def _own_hash(self, record: Record, name: str) -> str | None:
         return _listed_hash(record, self.record_path.parent.resolve(), name)

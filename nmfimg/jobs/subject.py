@@ -89,19 +89,17 @@ def prepare(picture: Picture, settings: Settings) -> Subject:
     if known is not None:
         picture = _with_missing_blanked(picture, known)
     pixels = picture.pixels
-    lowest, highest = float(pixels.min()), float(pixels.max())
-    if lowest < 0:
-        picture.conversions.append(planes.offset_note(lowest))
+    lowest, highest = pixels.min().item(), pixels.max().item()
+    offset = planes.offset_for(lowest, highest, pixels.dtype)
+    if offset:
+        picture.conversions.append(planes.offset_note(offset))
 
-    layers = planes.split(pixels)
-    if lowest < 0:
-        planes.shift(layers[0], lowest)
+    layers = planes.split(pixels, offset)
     rms_before_shift = [metrics.rms(values, known) for values in layers]
-    ready = [planes.Plane(layers[0], min(lowest, 0.0))]
+    ready = [planes.Plane(layers[0], offset)]
     for chroma in layers[1:]:
-        offset = float(chroma.min())
-        planes.shift(chroma, offset)
-        ready.append(planes.Plane(chroma, offset))
+        ready.append(planes.Plane(chroma, float(chroma.min())))
+        chroma -= ready[-1].offset
     if known is not None:
         for values in layers:
             interpolate(values, known)

@@ -6,17 +6,19 @@ from collections.abc import Callable
 import numpy as np
 
 from nmfimg.arrays import Array
+from nmfimg.core import tuning
 from nmfimg.core.adm import Adm
-from nmfimg.core.linalg import column_norms, reciprocal, sum_of_products
+from nmfimg.core.linalg import column_norms, positive_part, reciprocal
+from nmfimg.core.loss import Loss
+from nmfimg.core.pairs import rescaled
 from nmfimg.core.problem import Problem
-from nmfimg.core.svd import Sketch
-
-Pair = tuple[Array, Array]
+from nmfimg.core.result import Pair
+from nmfimg.core.svd import LowRank
 
 
 def nndsvd(problem: Problem) -> Pair:
     """Boutsidis and Gallopoulos: the larger nonnegative half of each singular pair."""
-    U, s, V = problem.triplets(problem.rank)
+    U, s, V = problem.svd
     (U_plus, U_minus), (V_plus, V_minus) = _halves(U), _halves(V)
     plus = column_norms(U_plus) * column_norms(V_plus)
     minus = column_norms(U_minus) * column_norms(V_minus)
@@ -43,28 +45,25 @@ def nnsvd_lrc(problem: Problem) -> Pair:
     count = problem.rank // 2 + 1
     U, s, V = problem.triplets(count)
     scaled = U * s
-    low_rank = Sketch(scaled, V, sum_of_products(scaled, scaled), np.vecdot(scaled, scaled))
+    loss = Loss(LowRank(scaled, V, np.vecdot(scaled, scaled)))
     W, Ht = (_both_halves(vectors * np.sqrt(s), problem.rank) for vectors in (U, V))
-    best_scalar = sum_of_products(low_rank.transposed_times(W), Ht) / sum_of_products(
-        W.T @ W, Ht.T @ Ht
-    )
-    W, Ht = W * math.sqrt(best_scalar), Ht * math.sqrt(best_scalar)
+    W, Ht = rescaled(W, Ht, loss.matrix)
 
     solver = Adm(W, Ht)
-    error = first_error = low_rank.error(W, Ht)
-    for _ in range(20):
-        iterate = solver.step(low_rank)
-        gain, error = error - iterate.error, iterate.error
+    error = first_error = loss.objective(W, Ht)
+    for _ in range(tuning.LRC_STEPS):
+        iterate = solver.step(loss)
+        gain, error = error - iterate.objective, iterate.objective
         if gain > 0:
             W, Ht = iterate.W, iterate.Ht
-        if gain <= 0.05 * first_error:
+        if gain <= tuning.LRC_LEAST_GAIN * first_error:
             break
     return W, Ht
 
 
 def spa(problem: Problem) -> Pair:
     """Successive projection: H is k telling rows of the rank-k approximation, and W mixes them."""
-    U, s, V = problem.triplets(problem.rank)
+    U, s, V = problem.svd
     rows = _pivot_rows(U)
     found = len(rows)
     W, Ht = np.zeros_like(U), np.zeros_like(V)
@@ -78,9 +77,9 @@ def spa(problem: Problem) -> Pair:
 
 def random(problem: Problem) -> Pair:
     """Uniform draws, scaled so that WH has the mean of M."""
-    M = problem.matrix.values
+    M = problem.matrix
     W, Ht = (1 - problem.rng.random((side, problem.rank), dtype=M.dtype) for side in M.shape)
-    scale = math.sqrt(_mean(M) / float(W.mean(axis=0) @ Ht.mean(axis=0)))
+    scale = math.sqrt(M.mean() / float(W.mean(axis=0) @ Ht.mean(axis=0)))
     return W * scale, Ht * scale
 
 
@@ -90,8 +89,31 @@ def start(name: str, problem: Problem) -> Pair:
     return function(problem)
 
 
+def exact(problem: Problem) -> Pair | None:
+    """If no more than `rank` rows or columns are nonzero, they are the components."""
+    M, rank = problem.matrix, problem.rank
+    m, n = M.shape
+    rows = np.flatnonzero(M.row_energies)
+    if len(rows) <= rank:
+        W = _selector(rows, (m, rank), M.dtype)
+        return W, positive_part(M.transposed_times(W))
+    if np.count_nonzero(M.rows(M.row_energies.argmax(0, keepdims=True))) > rank:
+        return None  # One row shows too many columns, which spares a pass over M.
+    columns = np.flatnonzero(M.transposed_times(np.ones((m, 1), M.dtype)))
+    if len(columns) > rank:
+        return None
+    Ht = _selector(columns, (n, rank), M.dtype)
+    return positive_part(M.times(Ht)), Ht
+
+
+def _selector(lines: Array, shape: tuple[int, int], dtype: np.dtype) -> Array:
+    selector = np.zeros(shape, dtype)
+    selector[lines, np.arange(len(lines))] = 1
+    return selector
+
+
 def _halves(vectors: Array) -> Pair:
-    positive = np.maximum(vectors, 0)
+    positive = positive_part(vectors)
     return positive, positive - vectors
 
 
@@ -102,13 +124,9 @@ def _both_halves(vectors: Array, rank: int) -> Array:
     return interleaved[:, 1 : rank + 1]
 
 
-def _mean(M: Array) -> float:
-    return float((M @ np.ones(M.shape[1], M.dtype)).sum(dtype=np.float64)) / M.size
-
-
 def _with_zeros_filled(problem: Problem, shares_of_mean: Callable[[int], float | Array]) -> Pair:
     # The mean of M / max M, in the units of a factor: 0–255 and 0–1 copies start alike.
-    mean = _mean(problem.matrix.values) / math.sqrt(problem.matrix.peak)
+    mean = problem.matrix.mean() / math.sqrt(problem.peak)
     W, Ht = nndsvd(problem)
     for factor in (W, Ht):
         zeros = factor == 0
@@ -120,7 +138,7 @@ def _pivot_rows(U: Array) -> list[int]:
     """The pivots of a pivoted QR of Uᵀ: each is the row that the earlier ones explain least."""
     k = U.shape[1]
     unexplained = np.vecdot(U, U)
-    negligible = 1e-5 * unexplained.max()
+    negligible = tuning.SPA_NEGLIGIBLE * unexplained.max()
     directions = np.zeros((k, k), U.dtype)
     rows: list[int] = []
     while len(rows) < k and unexplained[row := int(unexplained.argmax())] > negligible:

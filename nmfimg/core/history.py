@@ -1,0 +1,52 @@
+"""The rows of a run, and the best pair among them."""
+
+import math
+import time
+
+from nmfimg import defaults
+from nmfimg.core import tuning
+from nmfimg.core.loss import Loss
+from nmfimg.core.result import HistoryRow, Iterate
+from nmfimg.core.stopping import is_stationary, within
+
+
+class History:
+    """Rows are only ever appended."""
+
+    def __init__(self, began: float, target_error: float | None, *, keep_latest: bool) -> None:
+        """`keep_latest` is for penalised runs, where the lowest error is not the best result."""
+        self.rows: list[HistoryRow] = []
+        self._began, self._keep_latest = began, keep_latest
+        self._start_seconds = time.perf_counter() - began
+        self._target = target_error or 0.0
+        self._best: tuple[Iterate, Loss]
+        self._best_bound = math.inf
+        self._has_rested_at_start = False
+
+    def append(self, iterate: Iterate, loss: Loss) -> HistoryRow:
+        error, is_estimate = loss.logged_error(iterate)
+        if error <= self._target:  # Only a true error may end a run.
+            error, is_estimate = loss.true_error(iterate), False
+        # An estimate takes the lead only if it is sure to be better.
+        bound = error * (1 + tuning.ESTIMATE_DRIFT * is_estimate)
+        if bound < self._best_bound or self._keep_latest or not self.rows:
+            self._best, self._best_bound = (iterate, loss), bound
+        if self.rows and is_stationary(iterate):
+            is_level = within(error, self.rows[0].relative_error, defaults.TOL)
+            self._has_rested_at_start |= is_level or self._keep_latest
+
+        seconds = time.perf_counter() - self._began if self.rows else self._start_seconds
+        residuals = iterate.primal_residual, iterate.factor_change
+        self.rows.append(HistoryRow(len(self.rows), seconds, error, *residuals, is_estimate))
+        return self.rows[-1]
+
+    def best(self) -> tuple[Iterate, float]:
+        """The best pair, and its true error."""
+        iterate, loss = self._best
+        return iterate, loss.true_error(iterate)
+
+    def is_no_better_than_start(self, error: float) -> bool:
+        """A start that is already a solution, as NNDSVD is at rank 1, does not count."""
+        has_gained = error < (1 - tuning.LEAST_GAIN) * self.rows[0].relative_error
+        is_rounding = error <= tuning.ROUNDING * self._best[1].matrix.eps
+        return not (has_gained or is_rounding or self._has_rested_at_start)

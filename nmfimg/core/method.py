@@ -1,0 +1,67 @@
+"""A solver's name and constants, and how they set it up."""
+
+import math
+from dataclasses import dataclass
+
+from nmfimg import defaults
+from nmfimg.core import pairs, tuning, validate
+from nmfimg.core.adm import Adm
+from nmfimg.core.adm_classic import ClassicAdm
+from nmfimg.core.driver import Solver
+from nmfimg.core.problem import Problem
+from nmfimg.core.result import Pair
+from nmfimg.core.search import Search
+
+
+@dataclass
+class Method:
+    name: str
+    sparsity: float
+    alpha: float | None
+    beta: float | None
+    gamma: float | None
+
+    def __post_init__(self) -> None:
+        validate.check_choice("solver", self.name, defaults.SOLVERS)
+        self.sparsity = validate.number("sparsity", self.sparsity, highest=1)
+        self.alpha = validate.number_or_none("alpha", self.alpha, positive=True)
+        self.beta = validate.number_or_none("beta", self.beta, positive=True)
+        self.gamma = validate.number_or_none(
+            "gamma", self.gamma, positive=True, highest=defaults.GAMMA
+        )
+        if self.is_accelerated and (self.is_textbook or self.gamma):
+            raise ValueError("alpha, beta and gamma belong to solver='adm-classic'")
+
+    @property
+    def is_accelerated(self) -> bool:
+        return self.name == "adm"
+
+    @property
+    def is_textbook(self) -> bool:
+        """Fixed penalties ask for the published iteration, with nothing added."""
+        return bool(self.alpha or self.beta)
+
+    def prepared(self, start: Pair, problem: Problem) -> Pair:
+        """The start as the solver gets it. Fixed penalties are relative to its own scale."""
+        start = pairs.revived(*start, problem.matrix, problem.rng)
+        if self.is_textbook:
+            return start
+        return pairs.rescaled(
+            *start, problem.sketch if problem.iterates_on_sketch else problem.matrix
+        )
+
+    def solver(self, start: Pair, problem: Problem) -> Solver:
+        # The typical entry of W, when H's rows have unit length, sets the scale of the L1 term.
+        typical = math.sqrt(problem.matrix.energy / start[0].size)
+        l1 = tuning.STRONGEST_L1 * self.sparsity**2 * typical
+        if self.is_accelerated:
+            return Adm(*start, l1)
+        alpha, beta = (penalty and penalty * problem.peak for penalty in (self.alpha, self.beta))
+        return ClassicAdm(*start, l1, alpha, beta, self.gamma)
+
+    def search(self, problem: Problem) -> Search | None:
+        if self.is_textbook or self.sparsity:  # A search goes by the error, so would undo sparsity.
+            return None
+        # A lower minimum on the known entries alone is as likely to be an overfit.
+        is_thorough = self.is_accelerated and problem.loss.has_fixed_target
+        return Search(problem, tuning.RANDOM_TRIALS if is_thorough else 0)

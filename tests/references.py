@@ -1,0 +1,70 @@
+"""Naive transcriptions of the solvers, from the formulas in docs/method.md."""
+
+import numpy as np
+
+from nmfimg.core import tuning
+
+
+def classic_steps(Z, known, U, V, alpha, beta, gamma):
+    X, Y, Lambda, Pi, identity = U, V, 0 * U, 0 * V, np.eye(len(V))
+    while True:
+        Z = np.where(known, Z, X @ Y)
+        X = (Z @ Y.T + alpha * U - Lambda) @ np.linalg.inv(Y @ Y.T + alpha * identity)
+        Y = np.linalg.inv(X.T @ X + beta * identity) @ (X.T @ Z + beta * V - Pi)
+        U, V = np.maximum(0, X + Lambda / alpha), np.maximum(0, Y + Pi / beta)
+        Lambda, Pi = Lambda + gamma * alpha * (X - U), Pi + gamma * beta * (Y - V)
+        yield X, Y, U, V
+
+
+def block_update(M, H, U, L, relaxations, l1=0):
+    """ADM on min ½‖M − XH‖² + l1·ΣX subject to X = U ≥ 0."""
+    rho = tuning.RHO
+    for a in relaxations:
+        X = np.linalg.solve(H @ H.T + rho * np.eye(len(H)), (M @ H.T - l1 + rho * (U - L)).T).T
+        T = a * X + (1 - a) * U + L
+        U, L = np.maximum(T, 0), np.minimum(T, 0)
+    return U, L
+
+
+def accelerated_steps(M, W, H, known=True, l1=0):
+    """Each (W, H) of the default solver."""
+
+    def unit(A):
+        return A / np.linalg.norm(A, axis=0)
+
+    U = [W * np.linalg.norm(H, axis=1), H.T * np.linalg.norm(W, axis=0)]
+    L, previous = [0 * U[0], 0 * U[1]], list(U)
+    beta, ceiling, restart, decay, errors = 0, 1, True, 1, [np.inf]
+
+    def extrapolated(side, reach):
+        return U[side] + reach * (U[side] - previous[side])
+
+    def update(side, Z, fixed, l1):
+        warm = extrapolated(side, 0 if restart else tuning.WARM_START_REACH * beta)
+        T = warm + decay * L[side]
+        previous[side] = U[side]
+        U[side], L[side] = block_update(
+            Z, fixed.T, np.maximum(T, 0), np.minimum(T, 0), tuning.RELAXATIONS, l1
+        )
+
+    while True:
+        Z = np.where(known, M, W @ H)
+        update(0, Z, unit(np.maximum(0, extrapolated(1, 0 if restart else beta))), l1)
+        W = unit(np.maximum(0, extrapolated(0, beta)))
+        update(1, Z.T, W, 0)
+        H = U[1].T
+        yield W, H
+
+        errors.append(np.linalg.norm((M - W @ H) * known))
+        decay = np.clip((errors[-1] / errors[-2]) ** 2, tuning.LEAST_DECAY, 1)
+        if len(errors) == 2:
+            beta = tuning.FIRST_BETA
+        elif restart := errors[-1] > errors[-2]:
+            beta, ceiling = max(beta / tuning.BETA_CUT, tuning.LEAST_BETA), beta
+        else:
+            beta = min(beta * tuning.BETA_GROWTH, ceiling)
+            ceiling = min(ceiling * tuning.CEILING_GROWTH, 1)
+
+
+def best_multiple(M, W, H):
+    return W * (np.vdot(M, W @ H) / np.vdot(W @ H, W @ H)), H
