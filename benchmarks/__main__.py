@@ -6,6 +6,9 @@ from pathlib import Path
 from benchmarks.common import machine
 
 NAMES = [
+    "sweep",
+    "heuristics",
+    "ranks",
     "solver",
     "curves",
     "command",

@@ -38,7 +38,7 @@ def products_seconds(M, rank, history, is_masked=False):
             if is_masked and not row.estimated:
                 M @ Ht  # The same work as forming WH to score it.
             for own, other in ((W, Ht), (Ht, W)):
-                for _ in range(adm.repeats(len(own), len(other))):
+                for _ in adm.relaxations(len(own), len(other), rank):
                     own @ K
             W.T @ W, Ht.T @ Ht, Ht.T @ Ht
 

@@ -69,9 +69,10 @@ def matrices(data):
 
 
 def loop_flops_per_second(shape, rank, history):
-    """Matrix products only: two with M or its sketch, the repeats, and three Gram matrices."""
+    """Products only: two with M or its sketch, the inner iterations, and three Gram matrices."""
     m, n = shape
-    small = rank**2 * (2 * adm.REPEATS * (m + n) + m + 2 * n)
+    inner = m * len(adm.relaxations(m, n, rank)) + n * len(adm.relaxations(n, m, rank))
+    small = rank**2 * (2 * inner + m + 2 * n)
     sizes = [(m + n) * sketch_width(rank) if row.estimated else m * n for row in history[2:]]
     return sum(4 * rank * size + small for size in sizes) / (
         history[-1].seconds - history[1].seconds

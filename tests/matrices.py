@@ -20,7 +20,7 @@ def decibels(error, other):
 
 
 def worst_estimate(M, rank, known=True, **options):
-    """In dB. A run that is stopped at a row gives the best pair so far, whose error can be taken."""
+    """In dB. A run that is stopped at a row gives its best pair so far, to be measured."""
     worst = 0
     for last in (0, 1, 2, 4, 8, 12, 16, 24):
         result = nmfimg.factorize(

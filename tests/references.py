@@ -4,6 +4,8 @@ import numpy as np
 
 from nmfimg.core import tuning
 
+RELAXATIONS = (2, 2, tuning.LAST_RELAXATION)
+
 
 def classic_steps(Z, known, U, V, alpha, beta, gamma):
     X, Y, Lambda, Pi, identity = U, V, 0 * U, 0 * V, np.eye(len(V))
@@ -27,7 +29,7 @@ def block_update(M, H, U, L, relaxations, l1=0):
 
 
 def accelerated_steps(M, W, H, known=True, l1=0):
-    """Each (W, H) of the default solver."""
+    """Each (W, H) of the default solver, at a rank that is not high."""
 
     def unit(A):
         return A / np.linalg.norm(A, axis=0)
@@ -44,7 +46,7 @@ def accelerated_steps(M, W, H, known=True, l1=0):
         T = warm + decay * L[side]
         previous[side] = U[side]
         U[side], L[side] = block_update(
-            Z, fixed.T, np.maximum(T, 0), np.minimum(T, 0), tuning.RELAXATIONS, l1
+            Z, fixed.T, np.maximum(T, 0), np.minimum(T, 0), RELAXATIONS, l1
         )
 
     while True:

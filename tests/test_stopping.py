@@ -11,20 +11,19 @@ from matrices import CAMERA, decibels, true_error
 
 import nmfimg
 from nmfimg import StopReason, defaults
-from nmfimg.core.result import HistoryRow, Iterate
-from nmfimg.core.stopping import Limits, stop_reason
+from nmfimg.core.result import HistoryRow
+from nmfimg.core.stopping import Limits, State, stop_reason
 
 SMALL = CAMERA[::4, ::4]
 TOO_SMALL = ["--solver", "adm-classic", "--alpha", 0.01, "--beta", 0.01]
 both_solvers = pytest.mark.parametrize("solver", defaults.SOLVERS)
 
 
-def rule(gains, primal_residual=0.0, dual_residual=0.0, first=0.1, **state):
+def rule(gains, is_stationary=True, **state):
     """The verdict after iterations that each gained so many dB."""
-    errors = list(first * 10 ** (-np.cumsum(gains) / 20))
-    row = HistoryRow(len(errors), 0.0, errors[-1], primal_residual, 0.0, False)
-    iterate = Iterate(None, None, errors[-1], primal_residual, 0.0, dual_residual)
-    return stop_reason(row, iterate, errors, Limits(1000, None, None, 0.05), **state)
+    errors = list(0.1 * 10 ** (-np.cumsum(gains) / 20))
+    row = HistoryRow(len(errors), 0.0, errors[-1], 0.0, 0.0, False)
+    return stop_reason(State(row, errors, is_stationary, **state), Limits(1000, None, None, 0.05))
 
 
 @pytest.mark.parametrize(
@@ -35,10 +34,9 @@ def rule(gains, primal_residual=0.0, dual_residual=0.0, first=0.1, **state):
         ([0.007] * 9, {}, None),
         ([0.1, -0.1] * 10, {}, None),
         ([0.006] * 200, {}, None),  # At this rate a run five times as long would gain 5 dB.
-        ([0.006] * 150 + [0.001] * 50, {}, "converged"),
-        ([0.0] * 9, {"primal_residual": 0.1}, None),
-        ([0.0] * 9, {"dual_residual": 0.1}, None),
-        ([0.0] * 101, {"primal_residual": 0.1}, "stalled"),
+        ([0.006] * 160 + [0.001] * 40, {}, "converged"),
+        ([0.0] * 9, {"is_stationary": False}, None),
+        ([0.0] * 101, {"is_stationary": False}, "stalled"),
         ([0.1, -0.1] * 51, {}, "stalled"),
         ([-0.3] * 101, {}, "diverged"),
         ([0.006] * 2, {"is_finishing": True}, "converged"),
@@ -130,8 +128,9 @@ def test_stalled_when_the_factors_cannot_move():
 
 
 def test_diverged_when_the_error_grows():
-    result = nmfimg.factorize(SMALL, 30, solver="adm-classic", alpha=1e-30, beta=1e-30)
-    assert result.stop_reason == StopReason.DIVERGED
+    M = np.random.default_rng(0).lognormal(0, 2, (60, 80))
+    result = nmfimg.factorize(M, 30, solver="adm-classic", alpha=1e-30, beta=1e-30)
+    assert (result.stop_reason, result.failed) == (StopReason.DIVERGED, True)
 
 
 @both_solvers

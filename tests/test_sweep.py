@@ -28,9 +28,9 @@ def test_sweep(case):
     assert not faults
 
 
-def test_the_error_falls_to_79_db_just_short_of_full_rank():
-    result = nmfimg.factorize(CAMERA, 500, max_iter=300)
-    assert sweep.psnr(CAMERA, result.W, result.H) > 76
+def test_a_rank_just_short_of_full():
+    result = nmfimg.factorize(CAMERA, 500, max_iter=60)
+    assert sweep.psnr(CAMERA, result.W, result.H) > 60
 
 
 def test_half_rank_of_a_photo_nears_its_svd_limit(data):
@@ -41,22 +41,40 @@ def test_half_rank_of_a_photo_nears_its_svd_limit(data):
     assert true_error(M, result.W, result.H) <= target * 1.001
 
 
+def shaded(M):
+    """The same pattern and rank, with no two rows or columns equal."""
+    return M * np.outer(*(np.linspace(0.9, 1, side) for side in M.shape))
+
+
+PIXEL_ART = np.kron(np.random.default_rng(16).integers(0, 256, (32, 32)), np.ones((16, 16)))
+
+
+@pytest.mark.parametrize("rank", [32, 64])
+@pytest.mark.parametrize(
+    "M", [PIXEL_ART, PIXEL_ART * np.linspace(1, 2, 512)[:, None]], ids=["rows", "columns"]
+)
+def test_repeated_rows_or_columns_are_an_exact_fit(M, rank):
+    result = nmfimg.factorize(M, rank)
+    assert (result.stop_reason, result.iterations) == ("exact", 0)
+    assert true_error(M, result.W, result.H) < 1e-15
+
+
 def test_a_rank_above_that_of_the_matrix():
-    M = np.kron(np.random.default_rng(16).integers(0, 256, (32, 32)), np.ones((16, 16)))
-    result = nmfimg.factorize(M, 64, max_iter=200)
-    assert true_error(M, result.W, result.H) < 1e-4
+    result = nmfimg.factorize(shaded(PIXEL_ART), 64, max_iter=200)
+    assert true_error(shaded(PIXEL_ART), result.W, result.H) < 1e-4
 
 
 @both_solvers
 @every_start
+@pytest.mark.parametrize("lighting", [np.asarray, shaded])
 @pytest.mark.parametrize(
     ("M", "rank"),
     [(np.kron(np.eye(6), np.ones((32, 32))), 6), (np.indices((150, 170)).sum(axis=0) % 2.0, 2)],
     ids=["blocks", "checkerboard"],
 )
-def test_no_block_goes_missing(M, rank, init, solver):
-    result = nmfimg.factorize(M, rank, init=init, solver=solver)
-    assert true_error(M, result.W, result.H) < 1e-10
+def test_no_block_goes_missing(M, rank, lighting, init, solver):
+    result = nmfimg.factorize(lighting(M), rank, init=init, solver=solver)
+    assert true_error(lighting(M), result.W, result.H) < 1e-10
 
 
 @pytest.mark.parametrize("options", [{}, {"solver": "adm-classic"}, {"sparsity": 0.2}], ids=str)

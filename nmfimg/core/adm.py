@@ -32,25 +32,44 @@ from nmfimg.core.result import Iterate
 _TINY = 1e-32
 
 
+class _Fixed(NamedTuple):
+    """A factor as the other's update sees it."""
+
+    unit: Array
+    """Û, with unit-length columns."""
+    gram: Array
+    lengths: Array
+    """Those that Û's columns had."""
+
+
 class _Factor(NamedTuple):
     U: Array
     L: Array
     step: Array
     """U − U_previous."""
+    infeasibility: float = 0.0
 
-    def extrapolated(self, beta: float) -> tuple[Array, Array]:
-        """Û with unit-length columns, and its Gram matrix."""
+    def extrapolated(self, beta: float) -> _Fixed:
         U = positive_part(beta * self.step + self.U)
         G = U.T @ U
-        scale = (G.diagonal() + _TINY) ** -0.5
+        lengths = np.sqrt(G.diagonal() + _TINY)
+        scale = 1 / lengths
         U *= scale
-        return U, G * scale * scale[:, None]
+        return _Fixed(U, G * scale * scale[:, None], lengths)
 
-    def warm_start(self, beta: float, decay: float) -> Array:
+    def warm_start(self, beta: float, decay: float, excess: Array) -> Array:
+        """`excess` is each component's length here, over its length in the other factor."""
         T = tuning.WARM_START_REACH * beta * self.step
         T += self.U
         T += decay * self.L
+        # A spare component can fade in one factor, whose direction is then noise to the other.
+        if excess.max() > tuning.LARGEST_EXCESS:
+            T *= np.minimum(tuning.LARGEST_EXCESS / excess, 1)
         return T
+
+    def updated(self, T: Array, F: Array, G: Array, other_length: int) -> "_Factor":
+        U, L, infeasibility = block.update(T, F, G, relaxations(len(T), other_length, len(G)))
+        return _Factor(U, L, U - self.U, infeasibility)
 
 
 class _Extrapolation(NamedTuple):
@@ -73,6 +92,7 @@ class Adm:
         self._w, self._h = (
             _Factor(U, np.zeros_like(U), np.zeros_like(U)) for U in _each_with_the_magnitude(W, Ht)
         )
+        self._W_lengths = self._w.extrapolated(0).lengths
         self._pair, self._objective = (W, Ht), math.inf
         self._extrapolation, self._decay = _Extrapolation(), 1.0
         self._l1 = l1
@@ -84,15 +104,15 @@ class Adm:
         # A restart forgets the earlier steps. Only W's, about to be taken, is extrapolated.
         earlier_beta = 0.0 if self._extrapolation.is_restarting else beta
 
-        Ht, HHt = self._h.extrapolated(earlier_beta)
+        Ht, HHt, H_lengths = self._h.extrapolated(earlier_beta)
         MHt = M.times(Ht) - self._l1 if self._l1 else M.times(Ht)
-        w = block.update(self._w.warm_start(earlier_beta, self._decay), MHt, HHt, relaxations(m, n))
-        self._w = _Factor(w.U, w.L, w.U - self._w.U)
+        T = self._w.warm_start(earlier_beta, self._decay, self._W_lengths / H_lengths)
+        self._w = w = self._w.updated(T, MHt, HHt, n)
 
-        W, WtW = self._w.extrapolated(beta)
+        W, WtW, self._W_lengths = w.extrapolated(beta)
         MtW = M.transposed_times(W)
-        h = block.update(self._h.warm_start(earlier_beta, self._decay), MtW, WtW, relaxations(n, m))
-        self._h = _Factor(h.U, h.L, h.U - self._h.U)
+        T = self._h.warm_start(earlier_beta, self._decay, H_lengths / self._W_lengths)
+        self._h = h = self._h.updated(T, MtW, WtW, m)
 
         objective = loss.objective(W, h.U, Products(MtW, WtW))
         ratio = objective / self._objective if self._objective else 1.0
@@ -102,7 +122,7 @@ class Adm:
 
         size = energy(w.U) + energy(h.U) or 1.0
         primal_residual = math.sqrt((w.infeasibility + h.infeasibility) / size)
-        factor_change = math.sqrt((energy(self._w.step) + energy(self._h.step)) / size)
+        factor_change = math.sqrt((energy(w.step) + energy(h.step)) / size)
         return Iterate(W, h.U, objective, primal_residual, factor_change)
 
     def replace(self, components: Array, W: Array, Ht: Array) -> None:
@@ -110,12 +130,19 @@ class Adm:
             _Factor(np.where(components, U, old.U), old.L * ~components, old.step * ~components)
             for old, U in zip((self._w, self._h), _each_with_the_magnitude(W, Ht), strict=True)
         )
+        self._W_lengths = self._w.extrapolated(0).lengths
         # The objective may rise now, through no fault of the extrapolation.
         self._pair, self._objective = (W, Ht), math.inf
 
 
-def relaxations(length: int, other_length: int) -> tuple[float, ...]:
-    return tuning.RELAXATIONS[length > tuning.LONG_FACTOR * other_length :]
+def relaxations(length: int, other_length: int, rank: int) -> tuple[float, ...]:
+    """One for each inner iteration of a factor. At a high rank G is ill-conditioned."""
+    count = tuning.INNER_ITERATIONS
+    if rank > tuning.HIGH_RANK_SHARE * min(length, other_length):
+        count = tuning.HIGH_RANK_ITERATIONS
+    if length > tuning.LONG_FACTOR * other_length:
+        count -= 1
+    return (2.0,) * (count - 1) + (tuning.LAST_RELAXATION,)
 
 
 def _each_with_the_magnitude(W: Array, Ht: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from nmfimg import defaults
 from nmfimg.arrays import Array
 from nmfimg.core import driver, pairs, starts, validate
 from nmfimg.core.dense import Data
-from nmfimg.core.history import History
+from nmfimg.core.history import Callback, History
 from nmfimg.core.method import Method
 from nmfimg.core.problem import pose
 from nmfimg.core.result import Result, StopReason
@@ -26,7 +26,7 @@ def factorize(
     tol: float = defaults.TOL,
     target_error: float | None = None,
     mask: ArrayLike | None = None,
-    callback: driver.Callback | None = None,
+    callback: Callback | None = None,
     *,
     max_time: float | None = None,
     sparsity: float = 0.0,
@@ -69,30 +69,26 @@ def factorize(
         raise ValueError(f"callback must be a function of one history row, not {callback!r}")
     data = Data(M, mask, keep_fill=keep_fill)
     problem = pose(data, rank, seed, may_sketch=method.is_accelerated)
+    given = None
     if isinstance(init, str):
         validate.check_choice("init", init, defaults.STARTS)
     else:
-        given = validate.as_pair(init, data.shape, rank)
+        pair = validate.as_pair(init, data.shape, rank)
+        given = pairs.in_solver_units(*pair, data.exponent, problem.matrix.dtype)
 
     # The exact factors need not be sparse, unless they are all zero.
-    if not (sparsity and data.peak) and (exact := starts.exact(problem)):
-        history = History(began, None, keep_latest=False)
-        reason = driver.accept(exact, problem.loss, history, callback)
+    exact = None if sparsity and data.peak else problem.matrix.exact_factors(problem.rank)
+    start = exact or given or starts.start(str(init), problem)
+    history = History(began, callback, limits.target_error, keep_latest=bool(sparsity))
+    if exact:
+        history.begin(exact, problem.loss)
+        reason = StopReason.EXACT
     else:
-        if isinstance(init, str):
-            start = starts.start(init, problem)
-        else:
-            start = pairs.in_solver_units(*given, data.exponent, problem.matrix.dtype)
-        history = History(began, limits.target_error, keep_latest=bool(sparsity))
         ready = method.prepared(start, problem)
-        reason = driver.solve(
-            stages(problem, ready, limits),
-            start,
-            method.solver(ready, problem),
-            method.search(problem),
-            history,
-            callback,
-        )
+        plan = stages(problem, ready, limits)
+        # A caller's own start may be a solution already, so its error is never an estimate.
+        history.begin(start, problem.loss if given else plan[0].loss)
+        reason = driver.solve(plan, method.solver(ready, problem), method.search(problem), history)
 
     best, error = history.best()
     failed = reason is StopReason.DIVERGED or (

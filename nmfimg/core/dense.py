@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array, row_blocks
 from nmfimg.core import tuning, validate
+from nmfimg.core.linalg import positive_part
 from nmfimg.core.matrix import Matrix
+from nmfimg.core.result import Pair
 
 # With a maximum in this range no product overflows or underflows, so M needs no scaled copy.
 _SAFE_PEAKS = (2.0**-20, 2.0**20)
@@ -32,6 +34,15 @@ class Dense(Matrix):
 
     def rows(self, which: slice | Array) -> Array:
         return self._values[which]
+
+    def exact_factors(self, rank: int) -> Pair | None:
+        """If M has at most `rank` different nonzero rows, or columns, they are the components."""
+        # Equal rows have equal energies, and equal columns agree in any row: both are quick to see.
+        telling_row = self._values[self.row_energies.argmax()]
+        if by_rows := _repeated_rows(self._values, self.row_energies, rank):
+            return by_rows
+        by_columns = _repeated_rows(self._values.T, telling_row, rank)
+        return by_columns and by_columns[::-1]
 
     def impute(self, W: Array, Ht: Array, known: Array) -> None:
         """Overwrite the entries that are not known with WH's."""
@@ -93,6 +104,26 @@ class Data:
         distinct = sample[np.append(True, sample[1:] > sample[:-1])]
         spread = distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4]
         return bool(0 < np.ldexp(spread, -self.exponent) < tuning.FINE_DETAIL * rms)
+
+
+def _repeated_rows(values: Array, fingerprints: Array, rank: int) -> Pair | None:
+    sample = fingerprints[:: len(values) // (4 * rank) + 1]
+    if len({0, *sample.tolist()}) > rank + 1:
+        return None
+    components: dict[bytes, int] = {}
+    W, Ht = (np.zeros((side, rank), values.dtype) for side in values.shape)
+    zeros = bytes(values[0].nbytes)
+    for index, row in enumerate(values):
+        if (key := row.tobytes()) == zeros:
+            continue
+        count = len(components)
+        component = components.setdefault(key, count)
+        if component == rank:
+            return None
+        if component == count:
+            Ht[:, component] = row
+        W[index, component] = 1
+    return W, positive_part(Ht)
 
 
 def _row_energies(values: Array) -> Array:

@@ -81,33 +81,3 @@ class Candidates:
         W[:, dropped], Ht[:, dropped] = self._new_W[:, added], self._new_Ht[:, added]
         changed[dropped] = True
         return Move(changed, W, Ht)
-
-
-def separation(W: Array, Ht: Array) -> Move | None:
-    """The same product, with a pedestal that components share moved into the largest of them.
-
-    While they share it they are nearly parallel, and the updates are too ill-conditioned to move.
-    """
-    largest = int(column_norms(Ht).argmax())
-    H_shares, W_shares = _shares_of(largest, Ht), _shares_of(largest, W)
-    if not (H_shares.any() or W_shares.any()):
-        return None
-    is_in_H = np.count_nonzero(H_shares) >= np.count_nonzero(W_shares)
-    own, other, shares = (Ht, W.copy(), H_shares) if is_in_H else (W, Ht.copy(), W_shares)
-    own = positive_part(own - np.outer(own[:, largest], shares))
-    other[:, largest] += other @ shares
-    changed = shares > 0
-    changed[largest] = True
-    return Move(changed, other, own) if is_in_H else Move(changed, own, other)
-
-
-def _shares_of(base: int, X: Array) -> Array:
-    """The multiple of column `base` in each other column, where that is nearly all of it."""
-    norms, shares = column_norms(X), np.zeros(X.shape[1], X.dtype)
-    # A cheap test comes first: such a column is nearly parallel to the base.
-    (parallel,) = np.nonzero(X[:, base] @ X > tuning.SHARED_PEDESTAL * norms * norms[base])
-    if len(parallel) > 1:
-        rows = X[:, base] > np.finfo(X.dtype).eps * norms[base]
-        shares[parallel] = (X[:, parallel][rows] / X[rows, base, None]).min(axis=0)
-        shares[base] = 0
-    return np.where(shares * norms[base] > tuning.SHARED_PEDESTAL * norms, shares, 0)

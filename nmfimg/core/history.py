@@ -2,26 +2,46 @@
 
 import math
 import time
+from collections.abc import Callable
+
+import numpy as np
 
 from nmfimg import defaults
 from nmfimg.core import tuning
 from nmfimg.core.loss import Loss
-from nmfimg.core.result import HistoryRow, Iterate
+from nmfimg.core.result import HistoryRow, Iterate, Pair
 from nmfimg.core.stopping import is_stationary, within
+
+Callback = Callable[[HistoryRow], object]
 
 
 class History:
     """Rows are only ever appended."""
 
-    def __init__(self, began: float, target_error: float | None, *, keep_latest: bool) -> None:
-        """`keep_latest` is for penalised runs, where the lowest error is not the best result."""
+    def __init__(
+        self,
+        began: float,
+        callback: Callback | None,
+        target_error: float | None,
+        *,
+        keep_latest: bool,
+    ) -> None:
+        """Make this as soon as the start is ready, for row 0 bears that time.
+
+        `keep_latest` is for penalised runs, where the lowest error is not the best result.
+        """
         self.rows: list[HistoryRow] = []
+        self.is_called_off = False
+        self._callback = callback
         self._began, self._keep_latest = began, keep_latest
         self._start_seconds = time.perf_counter() - began
         self._target = target_error or 0.0
         self._best: tuple[Iterate, Loss]
         self._best_bound = math.inf
         self._has_rested_at_start = False
+
+    def begin(self, start: Pair, loss: Loss) -> None:
+        self.append(Iterate(*start, loss.objective(*start)), loss)
 
     def append(self, iterate: Iterate, loss: Loss) -> HistoryRow:
         error, is_estimate = loss.logged_error(iterate)
@@ -38,6 +58,9 @@ class History:
         seconds = time.perf_counter() - self._began if self.rows else self._start_seconds
         residuals = iterate.primal_residual, iterate.factor_change
         self.rows.append(HistoryRow(len(self.rows), seconds, error, *residuals, is_estimate))
+        # Only a boolean counts: a callback that writes a file may well return a number.
+        answer = self._callback and self._callback(self.rows[-1])
+        self.is_called_off = isinstance(answer, bool | np.bool_) and bool(answer)
         return self.rows[-1]
 
     def best(self) -> tuple[Iterate, float]:
@@ -47,6 +70,8 @@ class History:
 
     def is_no_better_than_start(self, error: float) -> bool:
         """A start that is already a solution, as NNDSVD is at rank 1, does not count."""
-        has_gained = error < (1 - tuning.LEAST_GAIN) * self.rows[0].relative_error
+        # The last row counts, since a run that swings wildly may once have been a little better.
+        first, last = self.rows[0].relative_error, self.rows[-1].relative_error
+        has_gained = last < (1 - tuning.LEAST_GAIN) * first
         is_rounding = error <= tuning.ROUNDING * self._best[1].matrix.eps
         return not (has_gained or is_rounding or self._has_rested_at_start)

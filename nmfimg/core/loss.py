@@ -41,7 +41,8 @@ class Loss:
 
     def logged_error(self, iterate: Iterate) -> tuple[float, bool]:
         """The error for the history, and whether it is an estimate."""
-        return iterate.objective, self._target is not self.matrix
+        was_measured = iterate.objective**2 < tuning.CANCELLATION * self.matrix.eps
+        return iterate.objective, self._target is not self.matrix and not was_measured
 
     def true_error(self, iterate: Iterate) -> float:
         """The error to 0.1%."""

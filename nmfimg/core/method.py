@@ -46,9 +46,9 @@ class Method:
         start = pairs.revived(*start, problem.matrix, problem.rng)
         if self.is_textbook:
             return start
-        return pairs.rescaled(
-            *start, problem.sketch if problem.iterates_on_sketch else problem.matrix
-        )
+        M = problem.sketch if problem.iterates_on_sketch else problem.matrix
+        start = pairs.rescaled(*start, M)
+        return pairs.on_pedestal(*start, M) if problem.has_fine_detail else start
 
     def solver(self, start: Pair, problem: Problem) -> Solver:
         # The typical entry of W, when H's rows have unit length, sets the scale of the L1 term.

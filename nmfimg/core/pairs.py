@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nmfimg.arrays import Array
+from nmfimg.core import tuning
 from nmfimg.core.linalg import column_norms, reciprocal, sum_of_products, unit_columns
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.result import Pair
@@ -64,6 +65,25 @@ def rescaled(W: Array, Ht: Array, M: Matrix) -> Pair:
     # A start that misses M altogether is given M's size, where the nearest multiple would be 0.
     multiple = overlap / product_energy if overlap > 0 else math.sqrt(M.energy / product_energy)
     return W * math.sqrt(multiple), Ht * math.sqrt(multiple)
+
+
+def on_pedestal(W: Array, Ht: Array, M: Matrix) -> Pair:
+    """If M is nearly of rank 1, one component takes that over and the rest shrink to what is left.
+
+    Components that share a pedestal are nearly parallel, and updates can then hardly move them.
+    """
+    w = unit_columns(M.times(np.ones((M.shape[1], 1), M.dtype)))
+    h = M.transposed_times(w)
+    detail = M.error(w, h)
+    if detail > tuning.FINE_DETAIL or M.error(W, Ht) < tuning.PEDESTAL_GAIN * detail:
+        return W, Ht
+    sizes = column_norms(W) * column_norms(Ht)
+    largest = [sizes.argmax()]
+    rest = float(np.delete(sizes, largest).sum(dtype=np.float64))
+    left = max(detail, M.eps) * math.sqrt(M.energy)
+    W, Ht = W * min(left / (rest or left), 1), Ht.copy()
+    W[:, largest], Ht[:, largest] = w, h
+    return balanced(W, Ht)
 
 
 def normalised(W: Array, Ht: Array, exponent: int) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nmfimg.core import tuning, validate
-from nmfimg.core.dense import Data
+from nmfimg.core.dense import Data, Dense
 from nmfimg.core.loss import Completion, Filled, Loss
 from nmfimg.core.svd import Sketch, Triplets
 
@@ -17,13 +17,17 @@ def sketch_width(rank: int) -> int:
 
 
 class Problem:
-    def __init__(self, loss: Loss, peak: float, rank: int, seed: int, *, may_sketch: bool) -> None:
-        self.loss, self.matrix = loss, loss.matrix
-        self.peak, self.rank = peak, int(rank)
+    def __init__(
+        self, data: Data, rank: int, seed: int, *, may_sketch: bool, in_float64: bool = False
+    ) -> None:
+        self.matrix = matrix = data.matrix(in_float64=in_float64)
+        self.loss = _loss(matrix, data)
+        self.peak, self.rank = data.peak, int(rank)
         self.rng = np.random.default_rng(seed)
-        m, n = self.matrix.shape
+        m, n = matrix.shape
+        self.has_fine_detail = data.has_fine_detail(rms=math.sqrt(matrix.energy / (m * n)))
         is_cheap = sketch_width(self.rank) * (m + n) < tuning.SKETCH_COST_SHARE * m * n
-        self.iterates_on_sketch = may_sketch and is_cheap and loss.has_fixed_target
+        self.iterates_on_sketch = may_sketch and is_cheap and self.loss.has_fixed_target
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -40,31 +44,27 @@ class Problem:
         return Sketch(self.matrix, count + tuning.OVERSAMPLING, self.rng).triplets(count)
 
     @cached_property
-    def least_error(self) -> float:
-        """About the SVD's error, which no factors can beat; 0 if that is too small to tell."""
-        if not self.loss.has_fixed_target:
-            return 0.0
-        squared = 1 - float(np.square(self.svd.s, dtype=float).sum()) / self.matrix.energy
-        return math.sqrt(squared) if squared > tuning.PRECISE * self.matrix.eps else 0.0
+    def svd_error(self) -> float:
+        """About the truncated SVD's error, which no factors can beat."""
+        U, s, V = self.svd
+        squared = 1 - float(np.square(s, dtype=float).sum()) / self.matrix.energy
+        if squared > tuning.PRECISE * self.matrix.eps:
+            return math.sqrt(squared)
+        return self.matrix.measured_error(U * s, V)
 
 
 def pose(data: Data, rank: int, seed: int, *, may_sketch: bool) -> Problem:
     """The problem in the data's own float type, or in float64 if float32 would blur its detail."""
     validate.check_count("seed", seed)
     validate.check_rank(rank, data.shape)
-    problem = Problem(_loss(data), data.peak, rank, seed, may_sketch=may_sketch)
-    M = problem.matrix
-    if M.dtype == np.float32 and data.has_fine_detail(math.sqrt(M.energy / math.prod(M.shape))):
-        U, s, V = problem.svd
-        if M.error(U * s, V) < tuning.FLOAT32_ERROR:
-            del problem, M
-            loss = _loss(data, in_float64=True)
-            return Problem(loss, data.peak, rank, seed, may_sketch=may_sketch)
+    problem = Problem(data, rank, seed, may_sketch=may_sketch)
+    is_delicate = problem.has_fine_detail and problem.matrix.dtype == np.float32
+    if is_delicate and problem.svd_error < tuning.FLOAT32_ERROR:
+        return Problem(data, rank, seed, may_sketch=may_sketch, in_float64=True)
     return problem
 
 
-def _loss(data: Data, *, in_float64: bool = False) -> Loss:
-    matrix = data.matrix(in_float64=in_float64)
+def _loss(matrix: Dense, data: Data) -> Loss:
     if data.known is None:
         return Loss(matrix)
     return Filled(matrix, data.known) if data.is_filled else Completion(matrix, data.known)

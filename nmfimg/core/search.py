@@ -5,18 +5,17 @@ a trial: the solver descends from it, and the better of the two minima is kept.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from nmfimg import defaults
 from nmfimg.arrays import Array
 from nmfimg.core import pairs, tuning
-from nmfimg.core.exchange import Candidates, Move, separation
+from nmfimg.core.exchange import Candidates, Move
 from nmfimg.core.loss import Loss
 from nmfimg.core.problem import Problem
-from nmfimg.core.result import Iterate
-from nmfimg.core.stopping import is_flat, is_stationary, within
+from nmfimg.core.result import Iterate, StopReason
+from nmfimg.core.stopping import State, has_converged, within
 
 
 class Search:
@@ -31,34 +30,30 @@ class Search:
         self._is_over = False
 
     def move(
-        self, loss: Loss, iterate: Iterate, objectives: Sequence[float], *, is_ending: bool
+        self, loss: Loss, iterate: Iterate, state: State, reason: StopReason | None
     ) -> Move | None:
-        """Where the solver should go on from, if not from this iterate.
-
-        `objectives` are those since the last move. A run with a lower `tol` makes the same moves.
-        """
+        """Where the solver should go on from, if not from this iterate. `reason` is the rule's."""
         if self._is_over:
             return None
         self._steps += 1
         best = self._best
-        is_lost = (
-            best and len(objectives) >= tuning.TRIAL_STEPS and iterate.objective > best.objective
-        )
-        if is_ending or is_lost or (is_stationary(iterate) and is_flat(objectives, defaults.TOL)):
+        is_behind = best is not None and iterate.objective > best.objective
+        has_lost = is_behind and len(state.objectives) >= tuning.TRIAL_STEPS
+        # A run with a lower `tol` makes the same moves, so it can only end better.
+        if reason or has_lost or has_converged(state, defaults.TOL):
             return self._next_trial(loss, iterate)
         self._countdown -= 1
         return None if best or self._countdown > 0 else self._on_the_way(loss, iterate)
 
     def _on_the_way(self, loss: Loss, iterate: Iterate) -> Move | None:
         """Try again soon after a move, and ever more rarely when there is none to make."""
-        if iterate.objective > (1 - tuning.LEAST_GAIN) * self._objective_before_move:
-            self._margin *= tuning.MARGIN_GROWTH
-        pair = pairs.with_unit_W(iterate.W, iterate.Ht)
-        move = separation(*pair)
-        if not move and _are_crowded(pair[0], min(loss.matrix.shape)):
+        has_paid = not within(self._objective_before_move, iterate.objective, defaults.TOL / 2)
+        pair, move = pairs.with_unit_W(iterate.W, iterate.Ht), None
+        if _are_local(pair[0]):
+            self._margin = self._margin if has_paid else 1.0
             move = Candidates(loss.target(*pair), *pair).profitable_exchange(self._margin)
         self._objective_before_move = iterate.objective if move else math.inf
-        self._wait = tuning.EXCHANGE_WAIT if move else 2 * self._wait
+        self._wait = self._wait + 1 if move and has_paid else 2 * self._wait
         self._countdown = self._wait
         return move
 
@@ -71,26 +66,35 @@ class Search:
 
         move = None
         may_try = has_gained or self._failures < self._random_trials
-        has_room = not within(best.objective, self._problem.least_error, tuning.ROOM)
-        if may_try and has_room and self._steps < tuning.SEARCH_STEPS:
+        room = self._room(best.objective)
+        if may_try and room > tuning.ROOM and self._steps < tuning.SEARCH_STEPS:
             M = loss.target(*pair)
             candidates = Candidates(M, *pair)
-            if has_gained:
-                move = separation(*pair) or candidates.profitable_exchange(self._margin)
-            # Where one component makes this much difference, so may another local minimum.
-            is_rugged = candidates.gains.max() > tuning.RUGGED_GAIN * best.objective**2 * M.energy
+            move = candidates.profitable_exchange(margin=1.0) if has_gained else None
+            # Where one component makes much difference, so may another local minimum.
+            share = candidates.gains.max() / (best.objective**2 * M.energy)
+            is_rugged = share * min(room / tuning.AMPLE_ROOM, 1) > tuning.RUGGED
             if not move and self._random_trials and is_rugged:
                 move = candidates.random_exchange(self._problem.rng)
         self._is_over = move is None
-        if best is iterate:
+        if best is iterate or (
+            not move and within(iterate.objective, best.objective, defaults.TOL / 2)
+        ):
             return move
         # The solver is at another minimum, so every component changes.
         return Move(np.ones(self._problem.rank, bool), *(move[1:] if move else pair))
 
+    def _room(self, error: float) -> float:
+        """The most dB that any move could gain."""
+        problem = self._problem
+        least = tuning.ROUNDING * problem.matrix.eps
+        if problem.loss.has_fixed_target and error > least:
+            least = max(least, problem.svd_error)
+        return 20 * math.log10(max(error / least, 1))
 
-def _are_crowded(W: Array, shorter_side: int) -> bool:
-    """Whether unit-length components are apt to block each other: they are many, or local."""
+
+def _are_local(W: Array) -> bool:
+    """Whether a typical unit-length component covers fewer rows than a photograph's would."""
     m, k = W.shape
     covered_rows = float(W.sum() / k) ** 2
-    is_local = covered_rows < m * min(tuning.LOCAL_SHARE, tuning.LOCAL_OVERLAP / k)
-    return bool(is_local or k > tuning.HIGH_RANK_SHARE * shorter_side)
+    return bool(covered_rows < m * min(tuning.LOCAL_SHARE, tuning.LOCAL_OVERLAP / k))

@@ -89,29 +89,6 @@ def start(name: str, problem: Problem) -> Pair:
     return function(problem)
 
 
-def exact(problem: Problem) -> Pair | None:
-    """If no more than `rank` rows or columns are nonzero, they are the components."""
-    M, rank = problem.matrix, problem.rank
-    m, n = M.shape
-    rows = np.flatnonzero(M.row_energies)
-    if len(rows) <= rank:
-        W = _selector(rows, (m, rank), M.dtype)
-        return W, positive_part(M.transposed_times(W))
-    if np.count_nonzero(M.rows(M.row_energies.argmax(0, keepdims=True))) > rank:
-        return None  # One row shows too many columns, which spares a pass over M.
-    columns = np.flatnonzero(M.transposed_times(np.ones((m, 1), M.dtype)))
-    if len(columns) > rank:
-        return None
-    Ht = _selector(columns, (n, rank), M.dtype)
-    return positive_part(M.times(Ht)), Ht
-
-
-def _selector(lines: Array, shape: tuple[int, int], dtype: np.dtype) -> Array:
-    selector = np.zeros(shape, dtype)
-    selector[lines, np.arange(len(lines))] = 1
-    return selector
-
-
 def _halves(vectors: Array) -> Pair:
     positive = positive_part(vectors)
     return positive, positive - vectors

@@ -19,35 +19,52 @@ class Limits(NamedTuple):
     exact_error: float = 0.0
 
 
-def stop_reason(
-    row: HistoryRow,
-    iterate: Iterate,
-    objectives: Sequence[float],
-    limits: Limits,
-    is_finishing: bool = False,
-    is_called_off: bool = False,
-) -> StopReason | None:
-    """Why a stage should end at this row, if it should.
+class State(NamedTuple):
+    """All that the rule knows of a run."""
 
-    `objectives` are the stage's own. It `is_finishing` if the stage before it converged.
-    """
-    tol = limits.tol
+    row: HistoryRow
+    objectives: Sequence[float] = ()
+    """Those of this descent: since the stage began, or the search last moved the solver."""
+    is_stationary: bool = False
+    is_finishing: bool = False
+    """The stage before this one converged."""
+    is_called_off: bool = False
+
+
+def stop_reason(state: State, limits: Limits) -> StopReason | None:
+    """Why a stage should end here, if it should."""
+    row, tol = state.row, limits.tol
     if limits.target_error is not None and row.relative_error <= limits.target_error:
         return StopReason.TARGET
     if tol and row.relative_error <= limits.exact_error:
         return StopReason.EXACT
-    if is_called_off:
+    if state.is_called_off:
         return StopReason.CALLBACK
     if row.iteration and limits.max_time is not None and row.seconds >= limits.max_time:
         return StopReason.MAX_TIME
     if row.iteration >= limits.max_iter:
         return StopReason.MAX_ITER
-    if tol and is_stationary(iterate) and is_flat(objectives, tol, is_finishing):
+    if tol and has_converged(state, tol):
         return StopReason.CONVERGED
-    if tol and _has_not_gained(objectives, tuning.PATIENCE, tol):
+    if tol and _has_not_gained(state.objectives, tuning.PATIENCE, tol):
         # An error above 1 is worse than a black picture's.
-        return StopReason.DIVERGED if iterate.objective > 1 else StopReason.STALLED
+        return StopReason.DIVERGED if row.relative_error > 1 else StopReason.STALLED
     return None
+
+
+def has_converged(state: State, tol: float) -> bool:
+    """Whether the objective has stopped falling and swinging, at a stationary point."""
+    if not state.is_stationary:
+        return False
+    objectives = state.objectives
+    # A slow descent can gain a lot in the end, so it is watched for longer.
+    window = min(max(tuning.WINDOW, int(tuning.WINDOW_SHARE * len(objectives))), tuning.PATIENCE)
+    if state.is_finishing and len(objectives) < 2 * window:
+        # The stage before has sat out a whole window. This one has only to be as slow.
+        count = max(tuning.FINISHING_STEPS, len(objectives) // 2 + 1)
+        return _is_level(objectives, count, tol * (count - 1) / (window - 1))
+    is_level = _is_level(objectives, tuning.WINDOW, tol)
+    return is_level and _has_not_gained(objectives[-window:], window - 1, tol)
 
 
 def is_stationary(iterate: Iterate) -> bool:
@@ -55,19 +72,6 @@ def is_stationary(iterate: Iterate) -> bool:
     return (
         iterate.primal_residual <= tuning.FEASIBLE * iterate.objective
         and iterate.dual_residual <= tuning.STATIONARY * iterate.objective
-    )
-
-
-def is_flat(objectives: Sequence[float], tol: float, is_finishing: bool = False) -> bool:
-    """Whether the objective has stopped falling, and stopped swinging."""
-    # A slow run can gain a lot in the end, so it is watched for longer.
-    window = min(max(tuning.WINDOW, int(tuning.WINDOW_SHARE * len(objectives))), tuning.PATIENCE)
-    if is_finishing and len(objectives) < 2 * window:
-        # The stage before has sat out a whole window. This one has only to be as slow.
-        count = max(tuning.FINISHING_STEPS, len(objectives) // 2 + 1)
-        return _is_level(objectives, count, tol * (count - 1) / (window - 1))
-    return _is_level(objectives, tuning.WINDOW, tol) and _has_not_gained(
-        objectives[-window:], window - 1, tol
     )
 
 

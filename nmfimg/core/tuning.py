@@ -1,12 +1,16 @@
 """Every tuned constant of the core. `benchmarks/heuristics.py` measures what each group earns."""
 
-# The block update (block.py)
+# The block update (block.py, adm.py)
 RHO = 0.18
 """The penalty, for a Gram matrix with a unit diagonal."""
-RELAXATIONS = (2.0, 2.0, 1.27)
-"""One for each inner iteration. At 2 the fastest mode is not damped, so the last is lower."""
+INNER_ITERATIONS = 3
+HIGH_RANK_ITERATIONS = 5
+HIGH_RANK_SHARE = 0.3
+"""A rank is high above this share of the shorter side."""
 LONG_FACTOR = 8
-"""A factor this many times longer than the other is most of the work, and skips the first."""
+"""A factor this many times longer than the other is most of the work, and does one fewer."""
+LAST_RELAXATION = 1.27
+"""The others are 2, which is the fastest but leaves G's leading direction undamped."""
 
 # Extrapolation (adm.py), with the symbols of Ang and Gillis
 FIRST_BETA = 0.35
@@ -16,6 +20,8 @@ CEILING_GROWTH = 1.02  # γ̄
 BETA_CUT = 1.44  # η
 WARM_START_REACH = 2.0
 """A block's warm start is extrapolated this many times further than the other factor."""
+LARGEST_EXCESS = 4
+"""A warm start's component is cut to this many times its length in the other factor."""
 LEAST_DECAY = 0.6
 """A multiplier keeps at least this share of itself from one iteration to the next."""
 
@@ -44,10 +50,10 @@ FINISHING_STEPS = 2
 
 # Stopping (stopping.py)
 WINDOW = 9
-WINDOW_SHARE = 0.2
+WINDOW_SHARE = 0.15
 """Progress is judged over that many iterates, or this share of the run if that is more."""
 FEASIBLE = 0.12
-STATIONARY = 0.5
+STATIONARY = 0.03
 """The largest primal and dual residuals of a converged run, as shares of its error."""
 PATIENCE = 100
 """A run has stalled when this many iterations bring no gain."""
@@ -68,35 +74,34 @@ ADAPTATION = 0.9
 GRAM_RIDGE = 1e-3
 CANDIDATE_LUCK = 0.6
 """The σ of the log-normal factor on each gain, in a random exchange."""
-SHARED_PEDESTAL = 0.9
-"""A component that is this share of a multiple of the largest one is separated from it."""
 
 # The search (search.py)
 EXCHANGE_WAIT = 3
-"""Iterations between attempts. The wait doubles whenever there is nothing to exchange."""
+"""Iterations between attempts. The wait grows by 1 after an exchange, and else doubles."""
 LOCAL_SHARE = 0.1
 LOCAL_OVERLAP = 5
 """Components are local if each covers under that share of the rows, and a row has fewer of them."""
-HIGH_RANK_SHARE = 0.25
 EXCHANGE_MARGIN = 0.8
-"""A candidate must gain this share of the loss. It is under 1, as the others adapt afterwards."""
-MARGIN_GROWTH = 1.15
-"""The factor on the margin after an exchange that did not pay."""
+"""While exchanges pay, a candidate need only gain this share of the loss: the others adapt."""
 ROOM = 0.15
 """A run within this many dB of the SVD has nothing to search for."""
-RUGGED_GAIN = 0.07
-"""Random exchanges are tried only if a candidate gains this share of the squared error."""
+AMPLE_ROOM = 1.0
+RUGGED = 0.05
+"""Random exchanges need a candidate that gains this share of the squared error, or more in
+proportion where the room is less than ample."""
 RANDOM_TRIALS = 5
 TRIAL_STEPS = 50
 """A trial that is still behind after this many iterations is given up."""
 SEARCH_STEPS = 300
 """No trial begins after this many iterations."""
 
-# Starts (starts.py)
+# Starts (starts.py, pairs.py)
 LRC_STEPS = 20
 LRC_LEAST_GAIN = 0.05
 SPA_NEGLIGIBLE = 1e-5
 """A row with less than this share of the largest row's energy left is no pivot."""
+PEDESTAL_GAIN = 0.3
+"""A start with less than this share of a rank-1 fit's error has dealt with any pedestal."""
 
 # Losses (loss.py)
 REMEASURE = 0.014

@@ -1,6 +1,7 @@
 """Check a caller's arguments, and say what is wrong with them."""
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -93,7 +94,7 @@ def number(name: str, value: float, *, positive: bool = False, highest: float = 
     if (
         not isinstance(value, Real)
         or not 0 <= value <= highest
-        or value > np.finfo(float).max
+        or value > sys.float_info.max
         or (positive and not value)
     ):
         bounds = ("above 0" if positive else "at least 0") + (

@@ -8,6 +8,7 @@ from nmfimg.arrays import Array, row_blocks
 from nmfimg.imaging.samples import working_type
 
 _SSIM_WINDOW = 7
+_SMALLEST_SSIM_PEAK = 1e-17
 
 
 def default_peak(dtype: np.dtype, lowest: float, highest: float) -> float:
@@ -74,6 +75,8 @@ def ssim(original: Array, copy: Array, peak: float, known: Array | None = None) 
     """
     if min(original.shape[:2]) < _SSIM_WINDOW:
         return None
+    # Far below the samples, the peak has no effect but to make their squares overflow.
+    peak = max(peak, _SMALLEST_SSIM_PEAK * max(abs(float(copy.min())), abs(float(copy.max()))))
     margin = _SSIM_WINDOW // 2
     total, count = 0.0, 0
     for rows in row_blocks(
