@@ -41,7 +41,7 @@ SWITCHES = {
     "only for local components": _with(LOCAL_SHARE=math.inf, LOCAL_OVERLAP=math.inf),
     "trials at rest": _with(SEARCH_STEPS=0),
     "random trials": _with(RANDOM_TRIALS=0),
-    "a growing window": _with(WINDOW_SHARE=0),
+    "check of long descents": _with(LONG_DESCENT=math.inf),
     "rescaled starts": _unchanged("rescaled"),
     "a component for the pedestal": _unchanged("on_pedestal"),
 }

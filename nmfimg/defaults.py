@@ -1,6 +1,6 @@
 """Names and defaults shared by the library and the command. No imports, so `--help` is quick."""
 
-# Each start is the function of that name in core/init.py. True: it draws random numbers.
+# Each start is the function of that name in core/starts.py. True: it draws random numbers.
 STARTS = {
     "nndsvd": False,
     "nndsvda": False,

@@ -12,7 +12,7 @@ INTRODUCTION = """\
 | exit code | meaning |
 | --: | :-- |
 | 0 | all done; reaching `--max-iter` counts as done |
-| 1 | an input failed |
+| 1 | an input could not be used, or its run [failed](method.md#stopping) |
 | 2 | wrong usage |
 | 130 | interrupted |
 | 141 | standard output was closed |

@@ -58,7 +58,7 @@ def accelerated_steps(M, W, H, known=True, l1=0):
         yield W, H
 
         errors.append(np.linalg.norm((M - W @ H) * known))
-        decay = np.clip((errors[-1] / errors[-2]) ** 2, tuning.LEAST_DECAY, 1)
+        decay = np.clip(errors[-1] / errors[-2], tuning.LEAST_DECAY, 1)
         if len(errors) == 2:
             beta = tuning.FIRST_BETA
         elif restart := errors[-1] > errors[-2]:

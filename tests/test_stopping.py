@@ -34,7 +34,7 @@ def rule(gains, is_stationary=True, **state):
         ([0.007] * 9, {}, None),
         ([0.1, -0.1] * 10, {}, None),
         ([0.006] * 200, {}, None),  # At this rate a run five times as long would gain 5 dB.
-        ([0.006] * 160 + [0.001] * 40, {}, "converged"),
+        ([0.006] * 150 + [0.0009] * 50, {}, "converged"),
         ([0.0] * 9, {"is_stationary": False}, None),
         ([0.0] * 101, {"is_stationary": False}, "stalled"),
         ([0.1, -0.1] * 51, {}, "stalled"),

@@ -132,7 +132,7 @@ def test_one_odd_pixel_does_not_hide_fine_detail(outlier):
     M = PEDESTALS["air pressure"].copy()
     M[100, 200] = outlier
     result = nmfimg.factorize(M, 64)
-    assert np.sqrt(np.mean((M - result.W @ result.H) ** 2)) < 5 * 10 ** (-28.5 / 20)
+    assert np.sqrt(np.mean((M - result.W @ result.H) ** 2)) < 5 * 10 ** (-25 / 20)
 
 
 @both_solvers

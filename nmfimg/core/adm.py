@@ -13,7 +13,7 @@ Gillis, "Accelerating nonnegative matrix factorization algorithms using extrapol
 
 Each update is warm-started from U, extrapolated further still, and from its multiplier L. L is a
 gradient, so it is out of date once the error has fallen, and would hold entries at zero that should
-be free. It therefore decays as the squared error does, which leaves the fixed points as they are.
+be free. It therefore decays as the error does, which leaves the fixed points as they are.
 """
 
 import math
@@ -117,7 +117,7 @@ class Adm:
         objective = loss.objective(W, h.U, Products(MtW, WtW))
         ratio = objective / self._objective if self._objective else 1.0
         self._extrapolation = self._extrapolation.after(has_risen=ratio > 1)
-        self._decay = min(max(ratio * ratio, tuning.LEAST_DECAY), 1.0)
+        self._decay = min(max(ratio, tuning.LEAST_DECAY), 1.0)
         self._pair, self._objective = (W, h.U), objective
 
         size = energy(w.U) + energy(h.U) or 1.0

@@ -73,7 +73,9 @@ class Search:
             move = candidates.profitable_exchange(margin=1.0) if has_gained else None
             # Where one component makes much difference, so may another local minimum.
             share = candidates.gains.max() / (best.objective**2 * M.energy)
-            is_rugged = share * min(room / tuning.AMPLE_ROOM, 1) > tuning.RUGGED
+            is_rugged = share * min(room / tuning.AMPLE_ROOM, 1) > (
+                tuning.RUGGED_LOCAL if _are_local(pair[0]) else tuning.RUGGED
+            )
             if not move and self._random_trials and is_rugged:
                 move = candidates.random_exchange(self._problem.rng)
         self._is_over = move is None

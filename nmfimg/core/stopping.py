@@ -57,14 +57,15 @@ def has_converged(state: State, tol: float) -> bool:
     if not state.is_stationary:
         return False
     objectives = state.objectives
-    # A slow descent can gain a lot in the end, so it is watched for longer.
-    window = min(max(tuning.WINDOW, int(tuning.WINDOW_SHARE * len(objectives))), tuning.PATIENCE)
-    if state.is_finishing and len(objectives) < 2 * window:
+    if state.is_finishing and len(objectives) < 2 * tuning.WINDOW:
         # The stage before has sat out a whole window. This one has only to be as slow.
         count = max(tuning.FINISHING_STEPS, len(objectives) // 2 + 1)
-        return _is_level(objectives, count, tol * (count - 1) / (window - 1))
-    is_level = _is_level(objectives, tuning.WINDOW, tol)
-    return is_level and _has_not_gained(objectives[-window:], window - 1, tol)
+        return _is_level(objectives, count, tol * (count - 1) / (tuning.WINDOW - 1))
+    # A long descent can look level and still gain a lot in the end.
+    is_long = len(objectives) > tuning.LONG_DESCENT
+    return _is_level(objectives, tuning.WINDOW, tol) and (
+        not is_long or _has_not_gained(objectives, min(len(objectives) // 4, tuning.PATIENCE), tol)
+    )
 
 
 def is_stationary(iterate: Iterate) -> bool:

@@ -13,16 +13,16 @@ LAST_RELAXATION = 1.27
 """The others are 2, which is the fastest but leaves G's leading direction undamped."""
 
 # Extrapolation (adm.py), with the symbols of Ang and Gillis
-FIRST_BETA = 0.35
+FIRST_BETA = 0.38
 LEAST_BETA = 0.05
-BETA_GROWTH = 1.035  # γ
-CEILING_GROWTH = 1.02  # γ̄
-BETA_CUT = 1.44  # η
+BETA_GROWTH = 1.06  # γ
+CEILING_GROWTH = 1.03  # γ̄
+BETA_CUT = 1.55  # η
 WARM_START_REACH = 2.0
 """A block's warm start is extrapolated this many times further than the other factor."""
 LARGEST_EXCESS = 4
 """A warm start's component is cut to this many times its length in the other factor."""
-LEAST_DECAY = 0.6
+LEAST_DECAY = 0.65
 """A multiplier keeps at least this share of itself from one iteration to the next."""
 
 # The penalties of adm-classic, as shares of the Gram matrix's mean diagonal (adm_classic.py)
@@ -50,8 +50,9 @@ FINISHING_STEPS = 2
 
 # Stopping (stopping.py)
 WINDOW = 9
-WINDOW_SHARE = 0.15
-"""Progress is judged over that many iterates, or this share of the run if that is more."""
+"""The error must be level over this many iterates."""
+LONG_DESCENT = 100
+"""After this many iterations, the last quarter of them must gain less than `tol` as well."""
 FEASIBLE = 0.12
 STATIONARY = 0.03
 """The largest primal and dual residuals of a converged run, as shares of its error."""
@@ -85,10 +86,11 @@ EXCHANGE_MARGIN = 0.8
 """While exchanges pay, a candidate need only gain this share of the loss: the others adapt."""
 ROOM = 0.15
 """A run within this many dB of the SVD has nothing to search for."""
-AMPLE_ROOM = 1.0
-RUGGED = 0.05
-"""Random exchanges need a candidate that gains this share of the squared error, or more in
-proportion where the room is less than ample."""
+AMPLE_ROOM = 1.5
+RUGGED = 0.03
+RUGGED_LOCAL = 0.06
+"""Random exchanges need a candidate that gains that share of the squared error, or more in
+proportion where the room is less than ample. Local components seldom gain by them."""
 RANDOM_TRIALS = 5
 TRIAL_STEPS = 50
 """A trial that is still behind after this many iterations is given up."""
@@ -104,8 +106,8 @@ PEDESTAL_GAIN = 0.3
 """A start with less than this share of a rank-1 fit's error has dealt with any pedestal."""
 
 # Losses (loss.py)
-REMEASURE = 0.014
-"""The error on known entries is measured again when the fit's has moved by this share: 0.12 dB."""
+REMEASURE = 0.011
+"""The error on known entries is measured again when the fit's has moved by this share: 0.1 dB."""
 STRONGEST_L1 = 0.8
 """The L1 weight at sparsity 1, in typical entries of W. Much more would empty whole components."""
 
