@@ -89,6 +89,12 @@ def test_tol_zero_runs_exactly_max_iter(solver, count):
     assert result.relative_error == pytest.approx(true_error(CAMERA, result.W, result.H), rel=1e-3)
 
 
+def test_tol_zero_runs_on_after_an_exact_fit():
+    M = np.outer(*np.random.default_rng(0).random((2, 400)))
+    assert nmfimg.factorize(M, 1).stop_reason == StopReason.EXACT
+    assert nmfimg.factorize(M, 1, max_iter=20, tol=0).iterations == 20
+
+
 @pytest.mark.parametrize("M", [SMALL, CAMERA], ids=["small", "sketched"])
 def test_max_time_ends_the_iteration_that_passes_it(M):
     result = nmfimg.factorize(M, 8, max_time=1e-9)
@@ -190,3 +196,15 @@ def test_every_command_fails_with_a_failed_run(arguments):
     found = records(*arguments, *frozen, "--out-dir", "out", code=1)
     assert {(record["status"], record["stop_reason"]) for record in found} == {("error", "stalled")}
     assert len(list(Path("out").glob("*.csv"))) >= len(found)
+
+
+@both_solvers
+@pytest.mark.parametrize(("rank", "init"), [(1, "nndsvd"), (2, "nnsvd-lrc"), (12, "nnsvd-lrc")])
+def test_the_price_of_sparsity_is_no_failure(rank, init, solver):
+    assert not nmfimg.factorize(SMALL, rank, init, solver, sparsity=0.5).failed
+
+
+@pytest.mark.parametrize("count", [np.uint64(0), np.uint8(1), np.int8(127)])
+def test_numpy_scalars_are_numbers_like_any_other(count):
+    numbers = {"tol": np.float32(0), "sparsity": np.float16(0.1), "seed": np.uint8(3)}
+    assert nmfimg.factorize(CAMERA, np.uint8(10), max_iter=count, **numbers).iterations == count

@@ -167,7 +167,7 @@ def test_a_pedestal_in_parts():
     for name, pedestal in [("plain", np.float32(0)), ("raised", np.float32(1e7))]:
         tifffile.imwrite(f"{name}.tif", blobs + pedestal, photometric="minisblack")
     (plain,), (raised,) = (
-        records("parts", f"{name}.tif", "-r", 5, "--out-dir", name) for name in ("plain", "raised")
+        records("parts", f"{name}.tif", "-r", 4, "--out-dir", name) for name in ("plain", "raised")
     )
     assert raised["psnr"] > plain["psnr"] - 0.3
 
@@ -192,3 +192,30 @@ def test_identical_is_said_only_when_it_is_so():
         summary = command("factor", name, "-r", "100%", "-o", f"out-{name}").stdout
         assert np.array_equal(tifffile.imread(name), tifffile.imread(f"out-{name}")) == is_identical
         assert ("identical" in summary) == is_identical
+
+
+@both_solvers
+@pytest.mark.parametrize("seed", range(5))
+def test_no_block_goes_missing_under_a_mask(seed, solver):
+    M = shaded(np.kron(np.diag(np.geomspace(200, 10, 12)), np.ones((20, 20))))
+    known = np.random.default_rng(seed).random(M.shape) > 0.3
+    result = nmfimg.factorize(M, 12, mask=known, solver=solver)
+    assert true_error(M, result.W, result.H) < 1e-4
+
+
+@pytest.mark.parametrize("name", PEDESTALS)
+def test_a_pedestal_costs_the_classic_solver_nothing(name):
+    result = nmfimg.factorize(PEDESTALS[name], 64, solver="adm-classic")
+    assert sweep.psnr(PEDESTALS[name], result.W, result.H) > 28.8
+
+
+def test_an_exchange_does_not_upset_the_classic_solver():
+    history = nmfimg.factorize(CAMERA, 64, "spa", "adm-classic", max_iter=20).history
+    assert max(row.relative_error for row in history[1:]) < history[0].relative_error
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_error_is_true_after_the_scale_has_drifted(seed):
+    M = np.random.default_rng(seed).poisson(0.3, (2, 50)).astype(np.float32)
+    result = nmfimg.factorize(M, 2, "random", "adm-classic", sparsity=1)
+    assert result.relative_error == pytest.approx(true_error(M, result.W, result.H), rel=1e-3)

@@ -98,6 +98,8 @@ def summarise(record: Mapping[str, Any], *, err: bool = False) -> None:
         size = f"{record['images']} images of {size}"
     # `parts` scores the product, not a picture that could be compared with the input.
     flawless = "exact to rounding" if "images" in record else "identical to the input"
+    if any(note.endswith("missing pixels filled") for note in record["conversions"]):
+        flawless += " where it is known"
     quality = flawless if record["psnr"] is None else f"PSNR {record['psnr']:.2f} dB"
     lines = [
         f"{record['input']}: {size}, rank {record['rank']}, {quality}",

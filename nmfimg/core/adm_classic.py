@@ -23,6 +23,7 @@ from nmfimg.arrays import Array
 from nmfimg.core import tuning
 from nmfimg.core.linalg import column_norms, energy, positive_part, reciprocal, shifted_inverse
 from nmfimg.core.loss import Loss
+from nmfimg.core.pairs import balanced
 from nmfimg.core.result import Iterate
 from nmfimg.defaults import GAMMA
 
@@ -66,7 +67,9 @@ class ClassicAdm:
         factor_change = math.sqrt((energy(U - self.U) + energy(V - self.V)) / size)
         # Penalties that are too large barely move the factors, which looks like convergence.
         unbalanced = _descent(X, MYt - shrinkage, YYt) + _descent(Y.T, XtM.T, XtX)
-        dual_residual = math.sqrt(unbalanced / M.energy)
+        # With the L1 term on W alone, magnitude drifts from W to H for ever.
+        is_drifting = self.l1 and not (self.alpha or self.beta)
+        dual_residual = 0.0 if is_drifting else math.sqrt(unbalanced / M.energy)
 
         self.X, self.Y, self.U, self.V, self.Lambda, self.Pi = X, Y, U, V, Lambda, Pi
         if not self.l1:  # A small α would make the threshold l1/α wipe out U.
@@ -76,14 +79,21 @@ class ClassicAdm:
         return Iterate(U, V.T, objective, primal_residual, factor_change, dual_residual)
 
     def replace(self, components: Array, W: Array, Ht: Array) -> None:
+        W, Ht = balanced(W, Ht)
         rows = components[:, None]
-        self.X, self.Y = np.where(components, W, self.X), np.where(rows, Ht.T, self.Y)
-        self.U, self.V = W, Ht.T
+        self.X, self.U = (np.where(components, W, old) for old in (self.X, self.U))
+        self.Y, self.V = (np.where(rows, Ht.T, old) for old in (self.Y, self.V))
         self.Lambda, self.Pi = self.Lambda * ~components, self.Pi * ~rows
 
 
 def _penalty(gram: Array, rho: float) -> float:
-    return rho * float(gram.trace()) / len(gram) or 1.0
+    """A pedestal's entry is capped, or the penalty would hold every other component still."""
+    *others, largest = np.sort(gram.diagonal()).tolist()
+    rest = sum(others)
+    return (
+        float(rho * (rest + min(largest, tuning.CLASSIC_PEDESTAL * rest or largest)) / len(gram))
+        or 1.0
+    )
 
 
 def _descent(X: Array, F: Array, G: Array) -> float:

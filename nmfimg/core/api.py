@@ -91,10 +91,12 @@ def factorize(
         reason = driver.solve(plan, method.solver(ready, problem), method.search(problem), history)
 
     best, error = history.best()
-    failed = reason is StopReason.DIVERGED or (
-        history.is_no_better_than_start(error)
-        and reason not in (StopReason.EXACT, StopReason.TARGET)
-    )
+    if reason in (StopReason.EXACT, StopReason.TARGET, StopReason.DIVERGED):
+        failed = reason is StopReason.DIVERGED
+    elif sparsity and (reason is StopReason.CONVERGED or not method.is_textbook):
+        failed = error >= 1  # The penalty may well raise the error above the start's.
+    else:
+        failed = history.is_no_better_than_start(error)
     if failed and reason is StopReason.CONVERGED:
         reason = StopReason.STALLED
     W, H = pairs.normalised(best.W, best.Ht, data.exponent)
@@ -112,10 +114,9 @@ def nndsvd(M: ArrayLike, rank: int, seed: int = 0) -> tuple[Array, Array]:
 def _limits(
     max_iter: int, max_time: float | None, target_error: float | None, tol: float
 ) -> Limits:
-    validate.check_count("max_iter", max_iter)
     tol = validate.number("tol", tol)
     return Limits(
-        max_iter,
+        validate.count("max_iter", max_iter),
         validate.number_or_none("max_time", max_time, positive=True),
         validate.number_or_none("target_error", target_error),
         tol if target_error is None else 0.0,

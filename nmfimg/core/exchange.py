@@ -14,7 +14,7 @@ import numpy as np
 from nmfimg.arrays import Array
 from nmfimg.core import tuning
 from nmfimg.core.linalg import column_norms, positive_part, shifted_inverse, unit_columns
-from nmfimg.core.matrix import Matrix
+from nmfimg.core.loss import Loss
 
 
 class Move(NamedTuple):
@@ -33,8 +33,9 @@ class Candidates:
     over 1 − cᵀCc.
     """
 
-    def __init__(self, M: Matrix, W: Array, Ht: Array) -> None:
+    def __init__(self, loss: Loss, W: Array, Ht: Array) -> None:
         self._W, self._Ht = W, Ht
+        M = loss.target(W, Ht)
         misfit = M.row_energies - np.vecdot(W, W @ (Ht.T @ Ht))
         # Neighbouring rows show the same object, so take only the peaks.
         misfit[1:-1] *= (misfit[1:-1] >= misfit[:-2]) & (misfit[1:-1] > misfit[2:])
@@ -49,11 +50,15 @@ class Candidates:
         self._likeness = np.maximum(*(new.T @ new for new in offered))
         cosines = np.array([X.T @ new for X, new in zip(present, offered, strict=True)])
         explained = (cosines * (self._C @ cosines)).sum(axis=1).max(axis=0)
-        self.gains: Array = column_norms(V) ** 2 / (1 - tuning.ADAPTATION * explained)
+        gains = column_norms(V) ** 2 / (1 - tuning.ADAPTATION * explained)
+        # Where entries are missing, a component may explain nothing but its own guesses.
+        self.gains: Array = gains / np.maximum(loss.known_shares(*offered), M.eps) / M.energy
+        """As shares of ‖M‖²."""
+        self._energies = column_norms(Ht) ** 2 * loss.known_shares(*present) / M.energy
 
     def profitable_exchange(self, margin: float) -> Move | None:
         """Take each candidate that gains `margin` times what the weakest component loses."""
-        C, energies = self._C.copy(), column_norms(self._Ht) ** 2
+        C, energies = self._C.copy(), self._energies
         dropped: list[int] = []
         added: list[int] = []
         for candidate in np.argsort(-self.gains):

@@ -52,8 +52,7 @@ class History:
         if bound < self._best_bound or self._keep_latest or not self.rows:
             self._best, self._best_bound = (iterate, loss), bound
         if self.rows and is_stationary(iterate):
-            is_level = within(error, self.rows[0].relative_error, defaults.TOL)
-            self._has_rested_at_start |= is_level or self._keep_latest
+            self._has_rested_at_start |= within(error, self.rows[0].relative_error, defaults.TOL)
 
         seconds = time.perf_counter() - self._began if self.rows else self._start_seconds
         residuals = iterate.primal_residual, iterate.factor_change

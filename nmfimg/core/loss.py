@@ -51,6 +51,10 @@ class Loss:
         is_true = self._target is self.matrix
         return iterate.objective if is_true else self.matrix.error(iterate.W, iterate.Ht)
 
+    def known_shares(self, W: Array, Ht: Array) -> Array | float:
+        """The share of each unit-length component's energy that the objective counts."""
+        return 1.0
+
 
 class _KnownEntries(Loss):
     def __init__(self, matrix: Matrix, known: Array) -> None:
@@ -111,6 +115,12 @@ class Completion(_KnownEntries):
 
     def true_error(self, iterate: Iterate) -> float:
         return iterate.objective
+
+    def known_shares(self, W: Array, Ht: Array) -> Array:
+        squares = Ht * Ht
+        blocks = row_blocks(self.matrix.shape)
+        shares = (W[rows] ** 2 * (self._known[rows] @ squares) for rows in blocks)
+        return np.asarray(sum(share.sum(axis=0) for share in shares))
 
 
 def _rank_one_guess(matrix: Matrix, known: Array) -> tuple[Array, Array]:

@@ -88,7 +88,8 @@ def on_pedestal(W: Array, Ht: Array, M: Matrix) -> Pair:
 
 def normalised(W: Array, Ht: Array, exponent: int) -> tuple[Array, Array]:
     """(W, H) for the caller: W's columns of unit length, H in M's units, the largest first."""
-    W, Ht = with_unit_W(W, Ht)
+    shifts = np.frexp(W.max(axis=0))[1]  # A scale that has drifted far would underflow a norm.
+    W, Ht = with_unit_W(np.ldexp(W, -shifts), np.ldexp(Ht, shifts))
     order = np.argsort(-column_norms(Ht), kind="stable")
     H = np.ascontiguousarray(Ht.T[order])
     if exponent:

@@ -55,7 +55,7 @@ class Problem:
 
 def pose(data: Data, rank: int, seed: int, *, may_sketch: bool) -> Problem:
     """The problem in the data's own float type, or in float64 if float32 would blur its detail."""
-    validate.check_count("seed", seed)
+    validate.count("seed", seed)
     validate.check_rank(rank, data.shape)
     problem = Problem(data, rank, seed, may_sketch=may_sketch)
     is_delicate = problem.has_fine_detail and problem.matrix.dtype == np.float32

@@ -22,10 +22,8 @@ class Search:
     def __init__(self, problem: Problem, random_trials: int) -> None:
         """The search gives up after this many random exchanges in a row have gained nothing."""
         self._problem, self._random_trials = problem, random_trials
+        self._on_the_way = _OnTheWay()
         self._steps = self._failures = 0
-        self._wait = self._countdown = tuning.EXCHANGE_WAIT
-        self._margin = tuning.EXCHANGE_MARGIN
-        self._objective_before_move = math.inf
         self._best: Iterate | None = None
         self._is_over = False
 
@@ -40,51 +38,37 @@ class Search:
         is_behind = best is not None and iterate.objective > best.objective
         has_lost = is_behind and len(state.objectives) >= tuning.TRIAL_STEPS
         # A run with a lower `tol` makes the same moves, so it can only end better.
-        if reason or has_lost or has_converged(state, defaults.TOL):
-            return self._next_trial(loss, iterate)
-        self._countdown -= 1
-        return None if best or self._countdown > 0 else self._on_the_way(loss, iterate)
+        if not (reason or has_lost or has_converged(state, defaults.TOL)):
+            return None if best else self._on_the_way.move(loss, iterate)
 
-    def _on_the_way(self, loss: Loss, iterate: Iterate) -> Move | None:
-        """Try again soon after a move, and ever more rarely when there is none to make."""
-        has_paid = not within(self._objective_before_move, iterate.objective, defaults.TOL / 2)
-        pair, move = pairs.with_unit_W(iterate.W, iterate.Ht), None
-        if _are_local(pair[0]):
-            self._margin = self._margin if has_paid else 1.0
-            move = Candidates(loss.target(*pair), *pair).profitable_exchange(self._margin)
-        self._objective_before_move = iterate.objective if move else math.inf
-        self._wait = self._wait + 1 if move and has_paid else 2 * self._wait
-        self._countdown = self._wait
-        return move
-
-    def _next_trial(self, loss: Loss, iterate: Iterate) -> Move | None:
-        best = self._best
         has_gained = not best or not within(best.objective, iterate.objective, defaults.TOL)
         self._failures = 0 if has_gained else self._failures + 1
-        self._best = best = best if best and best.objective < iterate.objective else iterate
-        pair = pairs.with_unit_W(best.W, best.Ht)
-
-        move = None
-        may_try = has_gained or self._failures < self._random_trials
-        room = self._room(best.objective)
-        if may_try and room > tuning.ROOM and self._steps < tuning.SEARCH_STEPS:
-            M = loss.target(*pair)
-            candidates = Candidates(M, *pair)
-            move = candidates.profitable_exchange(margin=1.0) if has_gained else None
-            # Where one component makes much difference, so may another local minimum.
-            share = candidates.gains.max() / (best.objective**2 * M.energy)
-            is_rugged = share * min(room / tuning.AMPLE_ROOM, 1) > (
-                tuning.RUGGED_LOCAL if _are_local(pair[0]) else tuning.RUGGED
-            )
-            if not move and self._random_trials and is_rugged:
-                move = candidates.random_exchange(self._problem.rng)
+        self._best = best = best if best and is_behind else iterate
+        move = self._trial(loss, best)
         self._is_over = move is None
-        if best is iterate or (
-            not move and within(iterate.objective, best.objective, defaults.TOL / 2)
-        ):
+        is_as_good = within(iterate.objective, best.objective, tuning.NOTICEABLE)
+        if not is_behind or (is_as_good and self._is_over):
             return move
-        # The solver is at another minimum, so every component changes.
-        return Move(np.ones(self._problem.rank, bool), *(move[1:] if move else pair))
+        # The solver is at another minimum than the best, so every component changes.
+        W, Ht = (move.W, move.Ht) if move else (best.W, best.Ht)
+        return Move(np.ones(self._problem.rank, bool), W, Ht)
+
+    def _trial(self, loss: Loss, best: Iterate) -> Move | None:
+        """The next exchange to try on the best minimum."""
+        if self._steps >= tuning.SEARCH_STEPS or self._failures >= max(self._random_trials, 1):
+            return None
+        if (room := self._room(best.objective)) <= tuning.ROOM:
+            return None
+        W, Ht = pairs.with_unit_W(best.W, best.Ht)
+        candidates = Candidates(loss, W, Ht)
+        if not self._failures and (move := candidates.profitable_exchange(margin=1.0)):
+            return move
+        # Where one component makes much difference, so may another local minimum.
+        share = candidates.gains.max() / best.objective**2
+        needed = tuning.RUGGED_LOCAL if _are_local(W) else tuning.RUGGED
+        if self._random_trials and share * min(room / tuning.AMPLE_ROOM, 1) > needed:
+            return candidates.random_exchange(self._problem.rng)
+        return None
 
     def _room(self, error: float) -> float:
         """The most dB that any move could gain."""
@@ -93,6 +77,28 @@ class Search:
         if problem.loss.has_fixed_target and error > least:
             least = max(least, problem.svd_error)
         return 20 * math.log10(max(error / least, 1))
+
+
+class _OnTheWay:
+    """Tries again soon after an exchange that paid, and else ever more rarely."""
+
+    def __init__(self) -> None:
+        self._wait = self._countdown = tuning.EXCHANGE_WAIT
+        self._margin = tuning.EXCHANGE_MARGIN
+        self._objective_before = math.inf
+
+    def move(self, loss: Loss, iterate: Iterate) -> Move | None:
+        self._countdown -= 1
+        if self._countdown > 0:
+            return None
+        has_paid = not within(self._objective_before, iterate.objective, tuning.NOTICEABLE)
+        self._margin = self._margin if has_paid else 1.0
+        (W, Ht), move = pairs.with_unit_W(iterate.W, iterate.Ht), None
+        if _are_local(W):
+            move = Candidates(loss, W, Ht).profitable_exchange(self._margin)
+        self._objective_before = iterate.objective if move else math.inf
+        self._countdown = self._wait = self._wait + 1 if move and has_paid else 2 * self._wait
+        return move
 
 
 def _are_local(W: Array) -> bool:

@@ -17,7 +17,8 @@ class Stage(NamedTuple):
 
 
 def stages(problem: Problem, start: Pair, limits: Limits) -> list[Stage]:
-    limits = limits._replace(exact_error=tuning.EXACT * problem.matrix.eps)
+    if limits.tol:
+        limits = limits._replace(exact_error=tuning.EXACT * problem.matrix.eps)
     on_matrix = Stage(problem.loss, limits)
     steps = limits.max_iter - tuning.FINISHING_STEPS
     if not (problem.iterates_on_sketch and steps > 0 and _is_faithful(problem, start)):

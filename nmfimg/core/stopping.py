@@ -36,7 +36,7 @@ def stop_reason(state: State, limits: Limits) -> StopReason | None:
     row, tol = state.row, limits.tol
     if limits.target_error is not None and row.relative_error <= limits.target_error:
         return StopReason.TARGET
-    if tol and row.relative_error <= limits.exact_error:
+    if limits.exact_error and row.relative_error <= limits.exact_error:
         return StopReason.EXACT
     if state.is_called_off:
         return StopReason.CALLBACK

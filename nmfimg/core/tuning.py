@@ -1,4 +1,4 @@
-"""Every tuned constant of the core. `benchmarks/heuristics.py` measures what each group earns."""
+"""Every tuned constant of the core. `benchmarks/heuristics.py` measures what they earn."""
 
 # The block update (block.py, adm.py)
 RHO = 0.18
@@ -30,8 +30,10 @@ CLASSIC_FIRST_RHO = 0.6
 CLASSIC_LAST_RHO = 0.1
 CLASSIC_HALVINGS = 6
 """The share halves this many times in k iterations."""
+CLASSIC_PEDESTAL = 5
+"""The largest entry of the diagonal counts for at most this many times the sum of the others."""
 
-# The sketch (svd.py, stages.py)
+# The sketch (svd.py, problem.py, stages.py)
 OVERSAMPLING = 12
 """Columns beyond the triplets wanted: the last few of a randomized SVD are rough."""
 EXACT_SVD_SIDE = 100
@@ -84,6 +86,8 @@ LOCAL_OVERLAP = 5
 """Components are local if each covers under that share of the rows, and a row has fewer of them."""
 EXCHANGE_MARGIN = 0.8
 """While exchanges pay, a candidate need only gain this share of the loss: the others adapt."""
+NOTICEABLE = 0.025
+"""An exchange that changes the error by fewer dB has neither paid nor cost."""
 ROOM = 0.15
 """A run within this many dB of the SVD has nothing to search for."""
 AMPLE_ROOM = 1.5
@@ -105,13 +109,13 @@ SPA_NEGLIGIBLE = 1e-5
 PEDESTAL_GAIN = 0.3
 """A start with less than this share of a rank-1 fit's error has dealt with any pedestal."""
 
-# Losses (loss.py)
+# Losses (loss.py, method.py)
 REMEASURE = 0.011
 """The error on known entries is measured again when the fit's has moved by this share: 0.1 dB."""
 STRONGEST_L1 = 0.8
 """The L1 weight at sparsity 1, in typical entries of W. Much more would empty whole components."""
 
-# Precision (matrix.py, stages.py, dense.py)
+# Precision (matrix.py, problem.py, dense.py)
 CANCELLATION = 400
 PRECISE = 25 * CANCELLATION
 """Squared errors above these multiples of eps are good to 0.01 dB, and to 0.1%, from products."""

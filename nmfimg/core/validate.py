@@ -68,8 +68,7 @@ def check_entries(lowest: Any, peak: Any) -> None:
 
 
 def check_rank(rank: int, shape: tuple[int, ...]) -> None:
-    check_count("rank", rank, lowest=1)
-    if rank > min(shape):
+    if count("rank", rank, lowest=1) > min(shape):
         raise ValueError(
             f"rank {rank} is larger than the shorter side of a {shape[0]}×{shape[1]} matrix"
         )
@@ -85,23 +84,21 @@ def check_flag(name: str, value: object) -> None:
         raise ValueError(f"{name} must be True or False, not {value!r}")
 
 
-def check_count(name: str, value: int, lowest: int = 0) -> None:
+def count(name: str, value: int, lowest: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < lowest:
         raise ValueError(f"{name} must be a whole number of at least {lowest}, not {value!r}")
+    return int(value)
 
 
 def number(name: str, value: float, *, positive: bool = False, highest: float = math.inf) -> float:
-    if (
-        not isinstance(value, Real)
-        or not 0 <= value <= highest
-        or value > sys.float_info.max
-        or (positive and not value)
-    ):
+    plain = value.item() if isinstance(value, np.number) else value
+    is_in_range = isinstance(plain, Real) and 0 <= plain <= min(highest, sys.float_info.max)
+    if not is_in_range or (positive and not plain):
         bounds = ("above 0" if positive else "at least 0") + (
             f" and at most {highest:g}" if highest < math.inf else ""
         )
         raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
-    return float(value)
+    return float(plain)
 
 
 def number_or_none(name: str, value: float | None, **bounds: Any) -> float | None:

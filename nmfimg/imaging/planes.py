@@ -31,14 +31,20 @@ class FactoredPlane(NamedTuple):
     offset: float
 
 
-def offset_for(lowest: float, highest: float, dtype: np.dtype) -> float:
-    """What to subtract from samples in this range: a negative minimum, or most of a pedestal."""
+def offset_for(lowest: float, highest: float, dtype: np.dtype, *, whole: bool = False) -> float:
+    """What to subtract from samples in this range: a negative minimum, or a high pedestal.
+
+    Some of a pedestal is left, unless `whole`: it takes up a component, but frees all the others
+    from the bound at zero, which at most ranks is the better bargain for a picture.
+    """
     span, working = highest - lowest, working_type(dtype).type
     if span > float(np.finfo(working).max):
         raise InputError(
             f"its values span more than {np.dtype(working)} can hold; set no-data pixels to NaN"
         )
-    wanted = max(lowest - _HIGHEST_PEDESTAL * span, 0) if span and lowest > 0 else min(lowest, 0)
+    wanted = min(lowest, 0)
+    if lowest > _HIGHEST_PEDESTAL * span > 0:
+        wanted = lowest if whole else lowest - _HIGHEST_PEDESTAL * span
     offset = working(wanted)
     return float(np.nextafter(offset, -np.inf) if float(offset) > lowest else offset)
 

@@ -117,7 +117,7 @@ def _fit(
             "its 64-bit values differ only in digits that a float cannot hold; "
             "subtract their minimum first"
         )
-    if offset := planes.offset_for(lowest, highest, M.dtype):
+    if offset := planes.offset_for(lowest, highest, M.dtype, whole=True):
         M -= offset
         stack.conversions.append(planes.offset_note(offset))
     peak = settings.data_range or metrics.default_peak(stack.dtype, lowest, highest)
