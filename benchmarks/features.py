@@ -37,8 +37,8 @@ def products_seconds(M, rank, history, is_masked=False):
                 M @ Ht, M.T @ W
             if is_masked and not row.estimated:
                 M @ Ht  # The same work as forming WH to score it.
-            for own, other in ((W, Ht), (Ht, W)):
-                for _ in adm.relaxations(len(own), len(other), rank):
+            for own in (W, Ht):
+                for _ in adm.relaxations(M.shape, rank):
                     own @ K
             W.T @ W, Ht.T @ Ht, Ht.T @ Ht
 

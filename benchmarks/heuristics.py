@@ -5,12 +5,16 @@ from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import nmfimg
 from benchmarks import common
+from benchmarks.ranks import shrunk_leaf
 from benchmarks.solver import star_field
-from benchmarks.sweep import ROUNDING_PSNR, Case, psnr
+from benchmarks.sweep import Case, psnr
 from nmfimg.core import linalg, pairs, svd, tuning
+
+HIGHEST_PSNR = 100
 
 
 def _with(**constants):
@@ -26,9 +30,8 @@ def _householder(Y):
 
 
 SWITCHES = {
-    "inner iterations": _with(INNER_ITERATIONS=1, HIGH_RANK_ITERATIONS=1, LONG_FACTOR=math.inf),
+    "inner iterations": _with(INNER_ITERATIONS=1, HIGH_RANK_ITERATIONS=1),
     "more of them at high ranks": _with(HIGH_RANK_SHARE=1),
-    "fewer for a long factor": _with(LONG_FACTOR=math.inf),
     "extrapolation": _with(FIRST_BETA=0.0),
     "extrapolated warm starts": _with(WARM_START_REACH=0.0),
     "decay of the multipliers": _with(LEAST_DECAY=1.0),
@@ -51,7 +54,7 @@ def groups(data):
     """Each is a list of (matrix, rank, start)."""
     photos = [common.gray(path) for path in common.kodak(data)[::3]]
     stars = [star_field(np.random.default_rng(seed)) for seed in range(3)]
-    leaf = common.gray(sorted((data / "large").glob("*.jpg"))[1])[900:1300, 1200:1760].copy()
+    leaf = shrunk_leaf(data)[300:600, 500:900]
     faces = np.array([common.gray(path).ravel() for path in sorted((data / "orl").glob("*/*.pgm"))])
 
     def cases(kinds, shape, ranks, start="nndsvd"):
@@ -61,41 +64,55 @@ def groups(data):
     small = ["rings", "diagonal waves", "ink", "dithered", "photon counts", "stars on sky"]
     return {
         "photos": [(M, rank, "nndsvd") for M in photos for rank in (8, 32, 96)],
-        "high ranks": [(leaf, 200, "nndsvd"), *cases(["photo"], (200, 260), (100, 190))],
+        "high ranks": [(leaf, 150, "nndsvd"), *cases(["photo"], (200, 260), (100, 190))],
         "stacks": [(faces.T, 25, "nndsvd"), (faces[:90].T, 10, "nndsvd")],
         "sparse": [
             *((M, rank, "nndsvd") for M in stars for rank in (16, 64)),
+            *cases(["stars"], (300, 400), (16, 32, 64)),
             *cases(["sparse noise", "identity"], (400, 500), (8, 24)),
         ],
         "small": cases(small, (30, 50), (6, 12, 27)),
-        "spare rank": cases(["gradient", "planted", "planted sparse"], (150, 200), (14, 40)),
+        "spare rank": cases(["gradient", "planted", "planted sparse"], (150, 200), (14,)),
         "odd starts": [
             *((M, 32, "nndsvda") for M in photos),
+            *((M, 32, [factor * 1e3 for factor in nmfimg.nndsvd(M, 32)]) for M in photos),
             *cases(["high pedestal"], (200, 260), (16,), "random"),
         ],
     }
 
 
-def measure(cases, switch):
-    """Seconds and PSNR of each case, with the heuristic and then without."""
-    rows = []
+def measure(cases, switch, repeats):
+    """The ratio of times, and the difference in PSNR, without the heuristic against with it."""
+    ratios, differences = [], []
     for M, rank, start in cases:
-        row = []
+        outcomes = []
         for context in (nullcontext(), switch):
             with context:
-                results = [nmfimg.factorize(M, rank, start) for _ in range(2)]
-            seconds = min(result.seconds for result in results)
-            row += [seconds, min(psnr(M, results[0].W, results[0].H), ROUNDING_PSNR + 20)]
-        rows.append(row)
-    return np.array(rows).T
+                results = [nmfimg.factorize(M, rank, start) for _ in range(repeats)]
+            reached = min(psnr(M, results[0].W, results[0].H), HIGHEST_PSNR)
+            outcomes.append((min(result.seconds for result in results), reached))
+        ratios.append(outcomes[1][0] / outcomes[0][0])
+        differences.append(outcomes[1][1] - outcomes[0][1])
+    return f"{common.geometric_mean(ratios):.2f}× {np.mean(differences):+.2f}"
 
 
 def run(data, out):
-    all_groups, rows = groups(data), []
-    for name, switch in SWITCHES.items():
-        rows.append([name])
-        for cases in all_groups.values():
-            seconds, reached, seconds_without, reached_without = measure(cases, switch)
-            ratio = common.geometric_mean(seconds_without / seconds)
-            rows[-1].append(f"{ratio:.2f}× {(reached_without - reached).mean():+.2f}")
-    common.table(["time and dB without", *all_groups], rows)
+    all_groups = groups(data)
+    with threadpool_limits(1):
+        rows = [
+            [
+                name,
+                *(
+                    measure(cases, switch, 2 - (group == "high ranks"))
+                    for group, cases in all_groups.items()
+                ),
+            ]
+            for name, switch in SWITCHES.items()
+        ]
+        common.table(["without", *all_groups], rows)
+        # Smaller pictures do not show what this one is for.
+        leaf = [(shrunk_leaf(data), 600, "nndsvd")]
+        print(
+            "the decay, on the leaf at rank 600:",
+            measure(leaf, SWITCHES["decay of the multipliers"], 1),
+        )

@@ -7,10 +7,17 @@ import nmfimg
 from benchmarks import common
 
 
+def leaf_path(data):
+    return next((data / "large").glob("leaf*"))
+
+
+def shrunk_leaf(data):
+    with Image.open(leaf_path(data)) as photo:
+        return np.asarray(photo.resize((1600, 1200), Image.LANCZOS).convert("L"))
+
+
 def run(data, out):
-    with Image.open(next((data / "large").glob("leaf*"))) as photo:
-        leaf = np.asarray(photo.convert("L"))
-        shrunk = np.asarray(photo.resize((1600, 1200), Image.LANCZOS).convert("L"))
+    leaf, shrunk = np.asarray(Image.open(leaf_path(data)).convert("L")), shrunk_leaf(data)
     camera = np.asarray(Image.open(common.ROOT / "sample_images/camera.png"))
     rows = []
     for name, M, rank, mark, solvers in [

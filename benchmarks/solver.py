@@ -71,7 +71,7 @@ def matrices(data):
 def loop_flops_per_second(shape, rank, history):
     """Products only: two with M or its sketch, the inner iterations, and three Gram matrices."""
     m, n = shape
-    inner = m * len(adm.relaxations(m, n, rank)) + n * len(adm.relaxations(n, m, rank))
+    inner = (m + n) * len(adm.relaxations(shape, rank))
     small = rank**2 * (2 * inner + m + 2 * n)
     sizes = [(m + n) * sketch_width(rank) if row.estimated else m * n for row in history[2:]]
     return sum(4 * rank * size + small for size in sizes) / (

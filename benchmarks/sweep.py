@@ -21,7 +21,7 @@ from nmfimg import defaults
 RISE_DB = 0.1
 BEHIND_DB = 0.3
 LONGER, LONGER_DB, BELOW_PSNR = 5, 1.0, 60
-# Fits closer than this share of the values' range differ by rounding alone: 80 dB.
+# Fits above this PSNR count as equal: in float32, rounding decides between them.
 ROUNDING_PSNR = 80
 METHODS = list(itertools.product(defaults.STARTS, defaults.SOLVERS))
 
@@ -157,10 +157,10 @@ def report(all_cases):
 def run(data, out):
     report(
         [
-            *cases([[(1, 1), (1, 4000), (4000, 1), (2, 3), (5, 4), (3, 4000)]]),
-            *cases([[(24, 31), (40, 17)], [(64, 96), (120, 70)], [(30, 4000), (4000, 20)]]),
-            *cases([[(200, 260), (300, 180)]]),
-            *cases([[(700, 1000), (4000, 300), (1200, 900)]], highest_rank=128),
-            *(Case(kind, (4000, 4000), "float32", 0, 12) for kind in ("photo", "stars", "disc")),
+            *(Case(kind, (4000, 4000), "float32", 0, 3) for kind in ("photo", "stars")),
+            *cases([[(500, 700), (4000, 150), (120, 4000)]], highest_rank=40),
+            *cases([[(130, 170), (190, 120)]]),
+            *cases([[(24, 31), (40, 17)], [(64, 96), (120, 70)]], seed=5),
+            *cases([[(1, 1), (1, 4000), (4000, 1), (2, 3), (5, 4), (3, 4000)]], seed=5),
         ]
     )

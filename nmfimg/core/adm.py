@@ -17,6 +17,7 @@ be free. It therefore decays as the error does, which leaves the fixed points as
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,8 +68,8 @@ class _Factor(NamedTuple):
             T *= np.minimum(tuning.LARGEST_EXCESS / excess, 1)
         return T
 
-    def updated(self, T: Array, F: Array, G: Array, other_length: int) -> "_Factor":
-        U, L, infeasibility = block.update(T, F, G, relaxations(len(T), other_length, len(G)))
+    def updated(self, T: Array, F: Array, G: Array, relaxations: Sequence[float]) -> "_Factor":
+        U, L, infeasibility = block.update(T, F, G, relaxations)
         return _Factor(U, L, U - self.U, infeasibility)
 
 
@@ -95,11 +96,11 @@ class Adm:
         self._W_lengths = self._w.extrapolated(0).lengths
         self._pair, self._objective = (W, Ht), math.inf
         self._extrapolation, self._decay = _Extrapolation(), 1.0
+        self._relaxations = relaxations((len(W), len(Ht)), W.shape[1])
         self._l1 = l1
 
     def step(self, loss: Loss) -> Iterate:
         M = loss.target(*self._pair)
-        m, n = M.shape
         beta = self._extrapolation.beta
         # A restart forgets the earlier steps. Only W's, about to be taken, is extrapolated.
         earlier_beta = 0.0 if self._extrapolation.is_restarting else beta
@@ -107,12 +108,12 @@ class Adm:
         Ht, HHt, H_lengths = self._h.extrapolated(earlier_beta)
         MHt = M.times(Ht) - self._l1 if self._l1 else M.times(Ht)
         T = self._w.warm_start(earlier_beta, self._decay, self._W_lengths / H_lengths)
-        self._w = w = self._w.updated(T, MHt, HHt, n)
+        self._w = w = self._w.updated(T, MHt, HHt, self._relaxations)
 
         W, WtW, self._W_lengths = w.extrapolated(beta)
         MtW = M.transposed_times(W)
         T = self._h.warm_start(earlier_beta, self._decay, H_lengths / self._W_lengths)
-        self._h = h = self._h.updated(T, MtW, WtW, m)
+        self._h = h = self._h.updated(T, MtW, WtW, self._relaxations)
 
         objective = loss.objective(W, h.U, Products(MtW, WtW))
         ratio = objective / self._objective if self._objective else 1.0
@@ -135,13 +136,10 @@ class Adm:
         self._pair, self._objective = (W, Ht), math.inf
 
 
-def relaxations(length: int, other_length: int, rank: int) -> tuple[float, ...]:
-    """One for each inner iteration of a factor. At a high rank G is ill-conditioned."""
-    count = tuning.INNER_ITERATIONS
-    if rank > tuning.HIGH_RANK_SHARE * min(length, other_length):
-        count = tuning.HIGH_RANK_ITERATIONS
-    if length > tuning.LONG_FACTOR * other_length:
-        count -= 1
+def relaxations(shape: tuple[int, int], rank: int) -> tuple[float, ...]:
+    """One for each inner iteration. At a high rank G is ill-conditioned, and needs more."""
+    is_high = rank > tuning.HIGH_RANK_SHARE * min(shape)
+    count = tuning.HIGH_RANK_ITERATIONS if is_high else tuning.INNER_ITERATIONS
     return (2.0,) * (count - 1) + (tuning.LAST_RELAXATION,)
 
 

@@ -62,6 +62,4 @@ class Method:
     def search(self, problem: Problem) -> Search | None:
         if self.is_textbook or self.sparsity:  # A search goes by the error, so would undo sparsity.
             return None
-        # A lower minimum on the known entries alone is as likely to be an overfit.
-        is_thorough = self.is_accelerated and problem.loss.has_fixed_target
-        return Search(problem, tuning.RANDOM_TRIALS if is_thorough else 0)
+        return Search(problem, tuning.RANDOM_TRIALS if self.is_accelerated else 0)

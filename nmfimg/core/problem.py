@@ -43,10 +43,9 @@ class Problem:
             return self.sketch.triplets(count)
         return Sketch(self.matrix, count + tuning.OVERSAMPLING, self.rng).triplets(count)
 
-    @cached_property
     def svd_error(self) -> float:
-        """About the truncated SVD's error, which no factors can beat."""
-        U, s, V = self.svd
+        """About the truncated SVD's error on the present target, which no factors can beat."""
+        U, s, V = self.svd if self.loss.has_fixed_target else self.triplets(self.rank)
         squared = 1 - float(np.square(s, dtype=float).sum()) / self.matrix.energy
         if squared > tuning.PRECISE * self.matrix.eps:
             return math.sqrt(squared)
@@ -59,7 +58,7 @@ def pose(data: Data, rank: int, seed: int, *, may_sketch: bool) -> Problem:
     validate.check_rank(rank, data.shape)
     problem = Problem(data, rank, seed, may_sketch=may_sketch)
     is_delicate = problem.has_fine_detail and problem.matrix.dtype == np.float32
-    if is_delicate and problem.svd_error < tuning.FLOAT32_ERROR:
+    if is_delicate and problem.svd_error() < tuning.FLOAT32_ERROR:
         return Problem(data, rank, seed, may_sketch=may_sketch, in_float64=True)
     return problem
 

@@ -57,7 +57,7 @@ class Search:
         """The next exchange to try on the best minimum."""
         if self._steps >= tuning.SEARCH_STEPS or self._failures >= max(self._random_trials, 1):
             return None
-        if (room := self._room(best.objective)) <= tuning.ROOM:
+        if (room := self._room(loss, best)) <= tuning.ROOM:
             return None
         W, Ht = pairs.with_unit_W(best.W, best.Ht)
         candidates = Candidates(loss, W, Ht)
@@ -70,12 +70,14 @@ class Search:
             return candidates.random_exchange(self._problem.rng)
         return None
 
-    def _room(self, error: float) -> float:
+    def _room(self, loss: Loss, best: Iterate) -> float:
         """The most dB that any move could gain."""
-        problem = self._problem
-        least = tuning.ROUNDING * problem.matrix.eps
-        if problem.loss.has_fixed_target and error > least:
-            least = max(least, problem.svd_error)
+        error = best.objective
+        if not loss.has_fixed_target:
+            error = loss.target(best.W, best.Ht).error(best.W, best.Ht)
+        least = tuning.ROUNDING * loss.matrix.eps
+        if error > least:
+            least = max(least, self._problem.svd_error())
         return 20 * math.log10(max(error / least, 1))
 
 

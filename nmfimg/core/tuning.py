@@ -7,8 +7,6 @@ INNER_ITERATIONS = 3
 HIGH_RANK_ITERATIONS = 5
 HIGH_RANK_SHARE = 0.3
 """A rank is high above this share of the shorter side."""
-LONG_FACTOR = 8
-"""A factor this many times longer than the other is most of the work, and does one fewer."""
 LAST_RELAXATION = 1.27
 """The others are 2, which is the fastest but leaves G's leading direction undamped."""
 
