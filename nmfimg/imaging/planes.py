@@ -77,7 +77,7 @@ def _needs_integers(dtype: np.dtype, offset: float) -> bool:
 
 
 def offset_note(offset: float) -> str:
-    return f"offset {offset:.10g} subtracted, and added back"
+    return f"offset {offset:.8g} subtracted, and added back"
 
 
 def product(planes: Sequence[FactoredPlane]) -> Array:
