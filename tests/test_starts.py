@@ -11,7 +11,7 @@ from references import accelerated_steps, best_multiple
 import nmfimg
 from nmfimg import defaults
 from nmfimg.core import starts
-from nmfimg.core.dense import Data
+from nmfimg.core.data import Data
 from nmfimg.core.problem import pose
 
 M = CAMERA[::6, ::5].astype(np.float64)

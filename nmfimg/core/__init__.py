@@ -2,7 +2,8 @@
 
 Four seams keep the parts apart:
 
-    matrix.py   how products with M are made. Only its subclasses touch M's entries
+    matrix.py   how products with M are made. Once `data.py` has checked M's entries,
+                nothing reaches them but through it
     block.py    one factor's ADM update, from MHᵀ and HHᵀ
     loss.py     the matrix to fit next, and the objective
     driver.py   the stages, the history and the best pair; `stopping.py` has its rule

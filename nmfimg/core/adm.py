@@ -51,7 +51,9 @@ class _Factor(NamedTuple):
     infeasibility: float = 0.0
 
     def extrapolated(self, beta: float) -> _Fixed:
-        U = positive_part(beta * self.step + self.U)
+        U = beta * self.step
+        U += self.U
+        U = positive_part(U)
         G = U.T @ U
         lengths = np.sqrt(G.diagonal() + _TINY)
         scale = 1 / lengths

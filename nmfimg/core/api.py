@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from nmfimg import defaults
 from nmfimg.arrays import Array
 from nmfimg.core import driver, pairs, starts, validate
-from nmfimg.core.dense import Data
+from nmfimg.core.data import Data
 from nmfimg.core.history import Callback, History
 from nmfimg.core.method import Method
 from nmfimg.core.problem import pose

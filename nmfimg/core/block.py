@@ -21,6 +21,8 @@ tensor factorization", 2016).
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nmfimg.arrays import Array
 from nmfimg.core import tuning
 from nmfimg.core.linalg import energy, negative_part, plus_identity, positive_part, shifted_inverse
@@ -39,10 +41,16 @@ def update(T: Array, F: Array, G: Array, relaxations: Sequence[float]) -> Update
     B = plus_identity(2 * rho * shifted_inverse(G, rho), -1, F.dtype)
     F = F / rho
     for relaxation in relaxations:
-        before, T = T, (abs(T) + F) @ B
+        before, T = T, abs(T)
+        T += F
+        T = T @ B
         T += F
         if relaxation != 2:
-            T += (1 - relaxation / 2) * (before - T)
+            T -= before
+            T *= relaxation / 2
+            T += before
     U = positive_part(T)
-    L = T - U
-    return Update(U, L, energy(L - negative_part(before)))
+    L = np.subtract(T, U, out=T)
+    change = negative_part(before)
+    change -= L
+    return Update(U, L, energy(change))

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array
 from nmfimg.core import pairs, tuning, validate
-from nmfimg.core.dense import Data
+from nmfimg.core.data import Data
 from nmfimg.core.linalg import gram64
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.svd import Sketch

@@ -20,10 +20,13 @@ class Products(NamedTuple):
 
 
 class Matrix(ABC):
-    shape: tuple[int, int]
-    dtype: np.dtype
-    row_energies: Array
-    """The squared length of each row."""
+    def __init__(self, shape: tuple[int, int], row_energies: Array) -> None:
+        """`row_energies` are the squared lengths of the rows, in M's float type."""
+        self.shape, self.dtype = shape, row_energies.dtype
+        self.eps = float(np.finfo(self.dtype).eps)
+        self.row_energies = row_energies
+        self.energy = float(row_energies.sum(dtype=np.float64))
+        """‖M‖²."""
 
     @abstractmethod
     def times(self, Ht: Array) -> Array:
@@ -36,15 +39,6 @@ class Matrix(ABC):
     @abstractmethod
     def rows(self, which: slice | Array) -> Array:
         """Some rows of M, which the caller must not change."""
-
-    @property
-    def energy(self) -> float:
-        """‖M‖²."""
-        return float(self.row_energies.sum(dtype=np.float64))
-
-    @property
-    def eps(self) -> float:
-        return float(np.finfo(self.dtype).eps)
 
     def mean(self) -> float:
         row_sums = self.times(np.ones((self.shape[1], 1), self.dtype))
@@ -61,12 +55,11 @@ class Matrix(ABC):
     def error(self, W: Array, Ht: Array, products: Products | None = None) -> float:
         """‖M − WH‖/‖M‖, to about 0.01 dB."""
         MtW, WtW = products or self.products(W)
-        energy = self.energy
-        squared = energy - 2 * sum_of_products(MtW, Ht) + sum_of_products(WtW, Ht.T @ Ht)
+        squared = self.energy - 2 * sum_of_products(MtW, Ht) + sum_of_products(WtW, Ht.T @ Ht)
         # These terms are all near ‖M‖², so a small difference between them is mostly rounding.
-        if squared < tuning.CANCELLATION * self.eps * energy:
+        if squared < tuning.CANCELLATION * self.eps * self.energy:
             return self.measured_error(W, Ht)
-        return math.sqrt(squared / (energy or 1.0))
+        return math.sqrt(squared / (self.energy or 1.0))
 
     def measured_error(self, W: Array, Ht: Array) -> float:
         """‖M − WH‖/‖M‖ from the residual itself."""

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from nmfimg.core import tuning, validate
-from nmfimg.core.dense import Data, Dense
+from nmfimg.core.data import Data
+from nmfimg.core.dense import Dense
 from nmfimg.core.loss import Completion, Filled, Loss
 from nmfimg.core.svd import Sketch, Triplets
 

@@ -30,9 +30,8 @@ class LowRank(Matrix):
     """The matrix ABᵀ, never formed."""
 
     def __init__(self, A: Array, B: Array, row_energies: Array) -> None:
+        super().__init__((len(A), len(B)), row_energies)
         self.A, self.B = A, B
-        self.shape, self.dtype = (len(A), len(B)), A.dtype
-        self.row_energies = row_energies
 
     def times(self, Ht: Array) -> Array:
         product: Array = self.A @ (self.B.T @ Ht)

@@ -113,7 +113,7 @@ REMEASURE = 0.011
 STRONGEST_L1 = 0.8
 """The L1 weight at sparsity 1, in typical entries of W. Much more would empty whole components."""
 
-# Precision (matrix.py, problem.py, dense.py)
+# Precision (matrix.py, problem.py, data.py)
 CANCELLATION = 400
 PRECISE = 25 * CANCELLATION
 """Squared errors above these multiples of eps are good to 0.01 dB, and to 0.1%, from products."""
