@@ -6,6 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from sklearn.decomposition import NMF
 
 import nmfimg
@@ -48,7 +49,7 @@ def run(data, out):
     for label, solve in solvers.items():
         # Each point is a whole run, its start included.
         counts = (10, 20, 50, 100, 200)  # nmf-torch fails below 10.
-        runs = [common.timed(partial(solve, count)) for count in counts]
+        runs = [common.timed(partial(solve, count), 9) for count in counts]
         seconds, psnrs = [run[0] for run in runs], [common.psnr(M, W @ H) for _, (W, H) in runs]
         axes.semilogx(seconds, psnrs, marker=".", label=label)
         rows.append(
@@ -60,6 +61,9 @@ def run(data, out):
     axes.set_ylim(
         bottom=axes.get_ylim()[1] - 12, top=max(line.get_ydata().max() for line in axes.lines) + 0.5
     )
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right", fontsize="small")
     figure.savefig(out / "error-against-time.png", dpi=100)
