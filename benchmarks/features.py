@@ -3,6 +3,7 @@
 import io
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from benchmarks.common import call, record_of, timed
 from nmfimg.core import adm
 from nmfimg.core.problem import sketch_width
 from nmfimg.imaging import planes, write
-from nmfimg.jobs.fit import plane_ranks
-from nmfimg.jobs.settings import Settings
-from nmfimg.jobs.subject import prepare, read_picture
+from nmfimg.imaging.picture import Picture
+from nmfimg.pipeline.prepare import prepare
+from nmfimg.pipeline.scene import read_image
+from nmfimg.pipeline.settings import Settings
 
 
 def products_seconds(M, rank, history, is_masked=False):
@@ -46,21 +48,17 @@ def products_seconds(M, rank, history, is_masked=False):
 
 
 def command_floor(source, settings, rank, start_up):
-    decoding, (picture, _) = timed(lambda: read_picture(source, settings))
-    subject = prepare(picture, settings)
-    seconds, factored = start_up + decoding, []
-    for plane, k in zip(subject.planes, plane_ranks(subject, rank), strict=True):
-        result = nmfimg.factorize(plane.values, k, mask=subject.known, keep_fill=True)
-        seconds += products_seconds(plane.values, k, result.history, subject.known is not None)
+    decoding, scene = timed(lambda: read_image(source, replace(settings, mask=None)))
+    matrices = prepare(read_image(source, settings), settings)
+    seconds, factored, known = start_up + decoding, [], matrices.scene.known
+    for plane, k in zip(matrices.planes, matrices.plane_ranks(rank), strict=True):
+        result = nmfimg.factorize(plane.values, k, mask=known, keep_fill=True)
+        seconds += products_seconds(plane.values, k, result.history, known is not None)
         seconds += timed(partial(np.matmul, result.W, result.H))[0]
         factored.append(planes.FactoredPlane(result.W, result.H, plane.offset))
-    picture.pixels = planes.render(factored, picture.pixels.dtype)
-    return (
-        seconds
-        + timed(
-            lambda: write.encode(picture, write.natural_suffix(picture.pixels.dtype, picture.style))
-        )[0]
-    )
+    picture = Picture(planes.render(factored, scene.dtype), scene.metadata)
+    suffix = write.natural_suffix(scene.dtype, scene.metadata)
+    return seconds + timed(lambda: write.encode(picture, suffix))[0]
 
 
 def row(label, seconds, floor):
@@ -126,7 +124,7 @@ def command_rows(data, folder):
 
     saved = Path(record["output"]).with_suffix(".npz")
     seconds, record = timed(partial(record_of, "reconstruct", saved))
-    picture, _ = read_picture(Path(record["output"]), Settings(color=True))
+    picture = Picture(read_image(Path(record["output"]), Settings(color=True)).pixels)
     product = timed(
         partial(np.matmul, np.ones((len(pixels), 96), "f4"), np.ones((96, pixels.shape[1]), "f4"))
     )[0]

@@ -1,7 +1,6 @@
 """The classic solver, colour and `--psnr`, over the Kodak photographs."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +8,8 @@ from PIL import Image
 
 import nmfimg
 from benchmarks import common
-from nmfimg.jobs import factor
-from nmfimg.jobs.plan import Job
-from nmfimg.jobs.settings import Settings
+from nmfimg.commands.factor_job import FactorJob
+from nmfimg.pipeline.settings import Settings
 
 
 def classic(photos):
@@ -49,7 +47,7 @@ def colour(photos, run_job):
             channels = [nmfimg.factorize(rgb[..., index], rank // 2) for index in range(3)]
             separate = np.clip(np.dstack([run.W @ run.H for run in channels]), 0, 255).round()
             seconds, record = run_job(photo, rank=rank, color=True)
-            gains.append(record["psnr"] - common.psnr(rgb, separate, 255))
+            gains.append(record.psnr - common.psnr(rgb, separate, 255))
             ratios.append(seconds / run_job(photo, rank=rank)[0])
         rows.append(
             [
@@ -67,12 +65,12 @@ def target(photos, run_job):
         excesses, ratios = [], []
         for photo in photos:
             seconds, record = run_job(photo, psnr=psnr)
-            assert record["psnr"] >= psnr
-            smallest = record["rank"]
-            while smallest > 1 and run_job(photo, repeats=1, rank=smallest - 1)[1]["psnr"] >= psnr:
+            assert record.psnr >= psnr
+            smallest = record.rank
+            while smallest > 1 and run_job(photo, repeats=1, rank=smallest - 1)[1].psnr >= psnr:
                 smallest -= 1
-            excesses.append((record["rank"] - smallest) / max(smallest, 20))
-            ratios.append(seconds / run_job(photo, rank=record["rank"])[0])
+            excesses.append((record.rank - smallest) / max(smallest, 20))
+            ratios.append(seconds / run_job(photo, rank=record.rank)[0])
         rows.append(
             [psnr, f"{max(excesses):.1%}", f"{np.mean(ratios):.1f}× (worst {max(ratios):.1f})"]
         )
@@ -85,9 +83,8 @@ def run(data, out):
 
         def run_job(source, repeats=3, **settings):
             """Seconds from reading to writing, without starting Python, and the record."""
-            job = Job(source, Settings(**settings), out_dir=Path(folder), force=True)
-            seconds, (record, _) = common.timed(partial(factor.run, job), repeats)
-            return seconds, record
+            job = FactorJob(source, Settings(**settings), out_dir=Path(folder), force=True)
+            return common.timed(job.run, repeats)
 
         colour(photos, run_job)
         target(photos, run_job)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks import common
-from nmfimg.jobs import compare
-from nmfimg.jobs.settings import Settings
+from nmfimg.commands import compare
+from nmfimg.pipeline.settings import Settings
 
 
 def run(data, out):

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from nmfimg.core.diagnostics import kkt_residual
     from nmfimg.core.result import HistoryRow, Result, StopReason
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["HistoryRow", "Result", "StopReason", "factorize", "kkt_residual", "nndsvd"]
 
 

@@ -1,23 +1,68 @@
-"""Failures that a user can mend, and how any failure is put into words."""
+"""Failures that a user can mend, bugs of ours, and how either is put into words."""
 
+import os
+import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+
+TRACEBACK_VARIABLE = "NMFIMG_TRACEBACK"
 
 
 class InputError(Exception):
     """A file, or the way it was asked for, cannot be used. The message names the cause."""
 
 
+class UnreadableFiles(InputError):
+    def __init__(self, causes: Mapping[Path, str]) -> None:
+        super().__init__("; ".join(f"{path}: {cause}" for path, cause in causes.items()))
+        self.causes = causes
+
+
 def describe(error: BaseException) -> str:
-    """One line for a person, whatever went wrong."""
+    """One line for a person. Whatever nmfimg did not foresee is a bug, and is called one."""
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "out of memory; close other programs, or use a smaller image, --rank or --jobs"
+        return "out of memory; close other programs, or use a smaller image or rank"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
-    return " ".join((str(error) or type(error).__name__).split())
+    detail = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+    return (
+        f"this is a bug in nmfimg ({detail}); please report it, "
+        f"with the traceback that {TRACEBACK_VARIABLE}=1 shows"
+    )
+
+
+def show_traceback_if_asked(error: BaseException) -> None:
+    if os.environ.get(TRACEBACK_VARIABLE, "0") not in ("", "0"):
+        import traceback
+
+        lines = "".join(traceback.format_exception(error)).split("\n")
+        sys.stderr.write("\n".join(map(printable, lines)))
+
+
+def was_raised_in(error: BaseException, libraries: tuple[str, ...]) -> bool:
+    """Whether the last call that nmfimg made went into one of these libraries, and failed there."""
+    is_in_library, step = False, error.__traceback__
+    while step:
+        # A frame of compiled Cython has only its file's name.
+        module = step.tb_frame.f_globals.get("__name__") or step.tb_frame.f_code.co_filename
+        if module.startswith(("nmfimg.", *libraries)):
+            is_in_library = module.startswith(libraries)
+        step = step.tb_next
+    return is_in_library
+
+
+@contextmanager
+def blaming(culprit: object) -> Iterator[None]:
+    """Name the file that a failure inside is about."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        raise InputError(f"{culprit}: {describe(error)}") from error
 
 
 def advice_on(stop_reason: str, settings: Mapping[str, Any]) -> str:

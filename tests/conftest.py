@@ -46,9 +46,9 @@ def camera():
 
 
 def nmfimg(*arguments, code=0, stdin=None):
-    """Run the command in this process, and check its exit code."""
+    """Run the command in this process, and check its exit code unless that is None."""
     result = CliRunner().invoke(cli, list(map(str, arguments)), input=stdin, catch_exceptions=False)
-    assert result.exit_code == code, result.output
+    assert code in (None, result.exit_code), result.output
     return result
 
 

@@ -15,12 +15,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from conftest import COMMAND, factor, nmfimg
+from conftest import COMMAND, ROOT, factor, nmfimg
 from test_formats import GENERATED, GRAY, RGB, RGBA, STACK, apng, chunk, read, saved, tiff
 
 from nmfimg.cli import cli
 from nmfimg.errors import InputError
 from nmfimg.imaging.read import ImageFile
+
+BUG = "this is a bug in nmfimg"
 
 
 def snapshot():
@@ -34,6 +36,7 @@ def refused(*arguments):
     assert (result.stdout, snapshot()) == ("", before)
     (line,) = result.stderr.splitlines()
     assert line.startswith(f"nmfimg: {arguments[0]}: ")
+    assert BUG not in line
     return line
 
 
@@ -272,6 +275,7 @@ def test_damage_gives_a_result_or_one_line(name, capfd):
         result = CliRunner().invoke(
             cli, ["factor", "-", *options], damaged.tobytes(), catch_exceptions=False
         )
+        assert BUG not in result.stderr, result.stderr
         assert (result.exit_code, len(result.stderr.splitlines())) in [(0, 0), (1, 1)]
         assert bool(result.stdout_bytes) == (result.exit_code == 0)
     assert not capfd.readouterr().err
@@ -304,3 +308,42 @@ def test_odd_file_name(name, shown, recwarn):
     record = json.loads(Path(f"{name}.nmf2.json").read_text("utf-8"))
     assert (record["input"], record["output"]) == (name, f"{name}.nmf2.png")
     assert factor("--rank", 2, "--", name)["status"] == "unchanged"
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        ("imaging.formats.pillow._resolution", ["factor", "in.png"]),
+        ("imaging.formats.tiff._model", ["factor", "in.tif"]),
+        ("imaging.read._upright", ["parts", "in.png", "in.tif", "--out-dir", "out"]),
+        ("pipeline.fit.log_rows", ["compare", "in.png"]),
+        ("outputs.factor_file._plane", ["reconstruct", ROOT / "tests/fixtures/version1-gray.npz"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.parametrize("fault", [lambda *_: np.stack([]), lambda: None], ids=["inside", "call"])
+def test_a_bug_is_called_a_bug(function, arguments, fault, monkeypatch):
+    Path("in.png").write_bytes(saved("PNG", GRAY))
+    Path("in.tif").write_bytes(tiff(GRAY))
+    monkeypatch.setattr(f"nmfimg.{function}", fault)
+    (line,) = nmfimg(*arguments, code=1).stderr.splitlines()
+    assert re.search(f"{BUG} .*NMFIMG_TRACEBACK=1", line)
+    assert "damaged" not in line
+    monkeypatch.setenv("NMFIMG_TRACEBACK", "1")
+    assert "Traceback (most recent call last)" in nmfimg(*arguments, code=1).stderr
+
+
+def test_a_bug_in_a_worker_costs_one_file_and_shows_its_traceback():
+    Path("sitecustomize.py").write_text("import nmfimg.imaging.samples as s; s.luma = None")
+    Path("gray.tif").write_bytes(tiff(GRAY))
+    Path("rgb.tif").write_bytes(tiff(RGB))
+    environment = os.environ | {"PYTHONPATH": ".", "NMFIMG_TRACEBACK": "1"}
+    result = run("rgb.tif", "gray.tif", env=environment, text=True)
+    assert "1 done, 1 failed" in result.stdout
+    assert re.search(f"convert.luma.*nmfimg: rgb.tif: {BUG}", result.stderr, re.DOTALL)
+
+
+def test_the_damage_test_notices_a_bug(monkeypatch, capfd):
+    monkeypatch.setattr("nmfimg.imaging.formats.tiff._model", None)
+    with pytest.raises(AssertionError, match=BUG):
+        test_damage_gives_a_result_or_one_line("TIFF", capfd)

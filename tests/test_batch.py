@@ -17,9 +17,9 @@ import pytest
 from conftest import COMMAND, factor, nmfimg, pixels, records
 from PIL import Image
 
-from nmfimg.jobs import batch, workers
-from nmfimg.jobs.plan import Job
-from nmfimg.jobs.settings import Settings
+from nmfimg.batch import local, loop
+from nmfimg.commands.factor_job import FactorJob
+from nmfimg.pipeline.settings import Settings
 
 ENDLESS = ("--tol", "0", "--max-iter", "10000000")
 
@@ -150,14 +150,14 @@ def test_records_stream_even_if_the_pool_is_never_full():
     class Instant:
         def try_submit(self, job):
             future = Future()
-            future.set_result(job.record("ok"))
+            future.set_result(job.settings.record(job.source, "ok"))
             return future
 
         def close(self):
             pass
 
-    work = (Job(Path(f"{index}.png"), Settings()) for index in range(10))
-    assert next(batch.run(work, Instant()))["input"] == "0.png"
+    work = (FactorJob(Path(f"{index}.png"), Settings()) for index in range(10))
+    assert next(loop.run(work, Instant())).input == "0.png"
     assert len(list(work)) == 9
 
 
@@ -208,7 +208,8 @@ from nmfimg.cli import cli, main
 @cli.command()
 def wait():
     weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
-    time.sleep(30)
+    for _ in range(300):
+        time.sleep(0.1)
 
 main()
 """
@@ -242,7 +243,7 @@ def test_tightest_cgroup_limit_counts(membership, limits):
     for name, text in {"membership": membership, **limits}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text + "\n")
-    assert workers.available_memory(Path(), Path("membership")) == 1000
+    assert local.available_memory(Path(), Path("membership")) == 1000
 
 
 @pytest.mark.parametrize(
@@ -252,10 +253,10 @@ def test_tightest_cgroup_limit_counts(membership, limits):
 def test_jobs_at_once_follow_cpus_and_memory(monkeypatch, cpus, memory, jobs, at_once):
     Image.new("1", (2000, 2000)).save("big.png")
     monkeypatch.setattr("loky.cpu_count", lambda: cpus)
-    monkeypatch.setattr(workers, "available_memory", lambda: memory)
-    monkeypatch.setattr(workers.LocalPool, "_new_executor", lambda self: object())
-    monkeypatch.setattr(workers, "_submit", lambda executor, job: Future())
-    pool, job = workers.LocalPool(jobs, 100), Job(Path("big.png"), Settings())
+    monkeypatch.setattr(local, "available_memory", lambda: memory)
+    monkeypatch.setattr(local.LocalPool, "_new_executor", lambda self: object())
+    monkeypatch.setattr(local, "_submit", lambda executor, job: Future())
+    pool, job = local.LocalPool(jobs, 100), FactorJob(Path("big.png"), Settings())
     assert sum(pool.try_submit(job) is not None for _ in range(10)) == at_once
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from nmfimg import defaults, factorize
+from nmfimg.commands import factor as factor_command
 from nmfimg.imaging import metrics
-from nmfimg.jobs import factor as factor_job
 
 COFFEE = SAMPLES / "coffee.png"
 
@@ -144,11 +144,11 @@ def test_gray_stays_gray():
     ],
 )
 def test_psnr_target_is_met_at_nearly_the_smallest_rank(source, target, options, monkeypatch):
-    ranks, fit = [], factor_job.fit
+    ranks, fit = [], factor_command.fit
     monkeypatch.setattr(
-        factor_job,
+        factor_command,
         "fit",
-        lambda subject, rank, *rest: ranks.append(rank) or fit(subject, rank, *rest),
+        lambda matrices, rank, *rest: ranks.append(rank) or fit(matrices, rank, *rest),
     )
     record = factor(SAMPLES / source, "--psnr", target, "-o", "out.png", *options)
     assert record["psnr"] >= target

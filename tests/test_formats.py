@@ -358,7 +358,7 @@ def test_gray_is_the_luma():
     for contents, tolerance in [(saved("PNG", RGB), 1), (tiff(RGB), 1), (saved("JPEG", RGB), 3)]:
         picture = ImageFile(io.BytesIO(contents), 10**8).read()
         assert_same(picture.pixels, np.rint(RGB @ [0.299, 0.587, 0.114]).astype("u1"), tolerance)
-        assert picture.conversions == ["colour to gray (--color keeps it)"]
+        assert picture.conversions == ["colour to gray"]
 
 
 def test_common_files_load_no_heavy_decoder():
@@ -369,7 +369,7 @@ import sys
 from nmfimg.cli import cli
 for name in "a.jpg", "a.png":
     assert not cli.main(["factor", "-q", name], standalone_mode=False)
-print({"tifffile", "imagecodecs", "pillow_heif"} & set(sys.modules))
+print({"tifffile", "imagecodecs._jpeg8", "pillow_heif"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 

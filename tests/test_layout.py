@@ -7,23 +7,17 @@ import sys
 import pytest
 from conftest import ROOT, SAMPLES
 
-MAY_IMPORT = {
-    "cli": {"jobs", "report", "click", "rich"},
-    "jobs": {
-        "report",
-        "imaging",
-        "core",
-        "numpy",
-        "loky",
-        "psutil",
-        "threadpoolctl",
-        "distributed",
-    },
-    "report": {"imaging", "core", "numpy", "PIL", "matplotlib"},
+LAYERS = ["cli", "batch", "commands", "pipeline", "outputs", "report", "imaging", "core"]
+LIBRARIES = {
+    "cli": {"click", "rich"},
+    "batch": {"loky", "psutil", "distributed"},
+    "commands": {"numpy"},
+    "pipeline": {"numpy"},
+    "outputs": {"numpy", "filelock"},
+    "report": {"numpy", "PIL", "matplotlib"},
     "imaging": {"numpy", "PIL", "tifffile", "imagecodecs", "netpbmfile", "pillow_heif"},
     "core": {"numpy"},
 }
-SHARED = {"__version__", "arrays", "defaults", "errors"}
 
 
 def imported_names(path):
@@ -34,13 +28,16 @@ def imported_names(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
+@pytest.mark.parametrize("layer", LAYERS)
 def test_import_directions(layer):
     names = {
         name for path in (ROOT / "nmfimg" / layer).rglob("*.py") for name in imported_names(path)
     }
-    used = {name.removeprefix("nmfimg.").split(".")[0] for name in names}
-    assert used - sys.stdlib_module_names - SHARED - {layer} == MAY_IMPORT[layer]
+    ours = {name.split(".")[1] for name in names if name.startswith("nmfimg.")}
+    forbidden = {*LAYERS[: LAYERS.index(layer)], *["core"] * (layer == "imaging")}
+    assert not ours & forbidden
+    libraries = {name.split(".")[0] for name in names} - sys.stdlib_module_names - {"nmfimg"}
+    assert libraries == LIBRARIES[layer]
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import tifffile
 from conftest import factor, pixels
 from PIL import Image, ImageCms
 
-from nmfimg.imaging.picture import Style
-from nmfimg.imaging.png import encode_png
+from nmfimg.imaging.picture import Metadata
+from nmfimg.imaging.write import encode_png
 
 SUFFIXES = [".png", ".tif", ".jpg", ".webp", ".bmp"]
 RAMP = np.outer(np.linspace(0, 1, 24), np.linspace(0.5, 1, 40))
@@ -72,7 +72,7 @@ def test_narrow_range_is_scaled_and_named():
     ],
 )
 def test_too_narrow_a_format_is_refused_before_computing(dtype, shape, suffix, advice, monkeypatch):
-    monkeypatch.setattr("nmfimg.jobs.factor.fit", None)
+    monkeypatch.setattr("nmfimg.commands.factor.fit", None)
     tifffile.imwrite("in.tif", np.ones(shape, dtype))
     error = factor("in.tif", "-o", f"out{suffix}", code=1)["error"]
     assert "cannot hold" in error
@@ -173,7 +173,7 @@ def test_metric_pixel_size(unit, per_unit, dtype):
 def test_png_encoder_against_libpng_and_pillow(dtype, shape):
     image = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
     image[len(image) // 2 :] %= 3  # Ties between the filter's predictors.
-    contents = encode_png(image[::-1], Style())
+    contents = encode_png(image[::-1], Metadata())
     np.testing.assert_array_equal(imagecodecs.png_decode(contents), image[::-1], strict=True)
     Image.open(io.BytesIO(contents)).verify()
     narrowed = image >> 8 if dtype == np.uint16 and image.ndim == 3 else image

@@ -19,7 +19,10 @@ import pytest
 from conftest import COMMAND, factor, nmfimg, pixels
 from PIL import Image
 
-from nmfimg.jobs import files
+from nmfimg.commands.factor_job import FactorJob
+from nmfimg.errors import InputError
+from nmfimg.outputs import atomic
+from nmfimg.pipeline.settings import Settings
 
 RESULTS = {"a.png.nmf64.png", "a.png.nmf64.csv", "a.png.nmf64.json"}
 
@@ -238,15 +241,17 @@ def test_full_disk_keeps_the_earlier_result(a):
 
 @pytest.mark.parametrize("force", [False, True])
 def test_racing_runs_leave_one_whole_result(a, force):
-    from nmfimg.jobs.batch import work_on
-    from nmfimg.jobs.plan import Job
-    from nmfimg.jobs.settings import Settings
+    def attempt_to_run(job):
+        try:
+            return json.loads(job.run().to_json())
+        except InputError:
+            return None
 
     for attempt in range(5):
         output = Path(f"{attempt}/x.png")
-        jobs = [Job(a, Settings(rank=rank), output, force=force) for rank in (1, 2, 3, 4)]
+        jobs = [FactorJob(a, Settings(rank=rank), output, force=force) for rank in (1, 2, 3, 4)]
         with ThreadPoolExecutor(4) as pool:
-            winners = [record for record in pool.map(work_on, jobs) if record["status"] == "ok"]
+            winners = list(filter(None, pool.map(attempt_to_run, jobs)))
         assert len(winners) == (4 if force else 1)
         assert whole_record(output.with_suffix(".json")) in winners
         assert sorted(os.listdir(output.parent)) == ["x.csv", "x.json", "x.png"]
@@ -261,8 +266,8 @@ def test_results_of_one_name_can_share_a_log_folder(monkeypatch):
         return replace(self, target)
 
     def write(name):
-        with files.locked(Path(name, "x.json")):
-            files.write_whole([(Path("logs", name), name.encode())], Path(name, "x.json"))
+        with atomic.locked(Path(name, "x.json")):
+            atomic.write_whole([(Path("logs", name), name.encode())], Path(name, "x.json"))
 
     monkeypatch.setattr(Path, "replace", replace_together)
     with ThreadPoolExecutor(2) as pool:

@@ -1,9 +1,11 @@
-"""The command line. It imports NumPy and the jobs only once a command runs."""
+"""The command line. It imports NumPy and the commands only once one of them runs."""
 
+import _thread
 import gc
 import os
 import signal
 import sys
+import threading
 
 import click
 
@@ -27,7 +29,7 @@ class _Group(click.Group):
             console.error("interrupted")
             ctx.exit(EXIT_INTERRUPTED)
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            console.discard(sys.stdout.fileno())
             ctx.exit(EXIT_BROKEN_PIPE)
 
 
@@ -48,16 +50,11 @@ def cli() -> None:
 
 def _raise_again(lost: "sys.UnraisableHookArgs") -> None:
     """Python drops a Ctrl-C that lands inside a finalizer; bring it back a moment later."""
-    stop = lost.exc_value
-    if not isinstance(stop, KeyboardInterrupt | SystemExit):
+    if isinstance(lost.exc_value, KeyboardInterrupt | SystemExit):
+        number = signal.SIGTERM if isinstance(lost.exc_value, SystemExit) else signal.SIGINT
+        threading.Timer(0.01, _thread.interrupt_main, [number]).start()
+    else:
         sys.__unraisablehook__(lost)
-        return
-
-    def on_alarm(*_: object) -> None:
-        raise stop
-
-    signal.signal(signal.SIGALRM, on_alarm)
-    signal.setitimer(signal.ITIMER_REAL, 0.01)
 
 
 def main() -> None:
@@ -76,7 +73,7 @@ def main() -> None:
         status = error.exit_code
     except click.UsageError as error:
         console.error(error.format_message())
-        click.echo(f"See `{error.ctx.command_path if error.ctx else 'nmfimg'} --help`.", err=True)
+        console.say(f"See `{error.ctx.command_path if error.ctx else 'nmfimg'} --help`.", err=True)
         status = error.exit_code
     except click.Abort:
         status = EXIT_INTERRUPTED

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from nmfimg import defaults
 from nmfimg.cli import console, options, types
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
 _COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")
 
 
-@click.command(short_help="Compare starts, solvers and ranks on one image.")
+@click.command(
+    cls=options.GroupedCommand, short_help="Compare starts, solvers and ranks on one image."
+)
 @click.argument("image", type=types.PATH)
 @click.option(
     "-r",
@@ -43,20 +46,18 @@ _COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")
 )
 @click.option(
     "--seeds",
-    type=click.IntRange(min=1),
+    type=options.COUNT,
     default=3,
     show_default=True,
     metavar="N",
     help="Runs of each random start.",
 )
-@options.tuning
 @options.color
-@options.reading
-@options.max_pixels(defaults.MAX_PIXELS)
 @options.out_dir("Also write tables, logs, curves and a sheet of the pictures here.")
 @options.force
-@options.as_json
-@options.quiet
+@options.group("Reading", *options.reading, options.max_pixels(defaults.MAX_PIXELS))
+@options.group("Method", *options.tuning)
+@options.group("Output", *options.reporting)
 def compare(
     image: Path,
     ranks: list[int | str] | None,
@@ -73,42 +74,42 @@ def compare(
 
     Lists are separated by commas and make a grid. Nothing is written without --out-dir.
     """
-    options.check_settings(values, solvers)
+    from nmfimg.outputs.record import Record
+    from nmfimg.pipeline.settings import Settings
+
     is_study = len(ranks or []) > 1 or len(solvers) > 1
     inits = inits or ([defaults.INIT] if is_study else list(defaults.STARTS))
-    with console.failing_with_one_line(image, as_json=as_json):
+    options.check_settings(values, solvers)
+    options.check_outputs(None, out_dir, as_json=as_json)
+    options.refuse(force and not out_dir, "--force needs --out-dir.")
+    options.refuse(
+        click.get_current_context().get_parameter_source("seeds") is ParameterSource.COMMANDLINE
+        and seeds > 1
+        and not any(defaults.STARTS[init] for init in inits),
+        "--seeds needs a random start in --init: nndsvdar or random.",
+    )
+    with console.failing_with_one_line(Record("error", str(image)), as_json=as_json):
         with console.progress(quiet=quiet) as watch:
-            from nmfimg.jobs.compare import CompareJob, run
-            from nmfimg.jobs.settings import Settings
+            from nmfimg.commands.compare import CompareJob, run
 
-            comparison = run(
-                CompareJob(
-                    image,
-                    Settings(**values),
-                    ranks or [None],
-                    solvers,
-                    inits,
-                    seeds,
-                    out_dir,
-                    force,
-                ),
-                watch,
+            settings = Settings(**values)
+            job = CompareJob(
+                image, settings, ranks or [None], solvers, inits, seeds, out_dir, force
             )
+            studies, records, written = run(job, watch)
         if as_json:
-            for record in comparison.records:
-                console.emit(record)
+            for record in records:
+                console.say(record.to_json())
         else:
-            first = comparison.records[0]
-            console.say(f"{image}: {first['width']}×{first['height']}")
-            for conversion in first["conversions"]:
+            console.say(f"{image}: {records[0].width}×{records[0].height}")
+            for conversion in records[0].conversions or ():
                 console.say(f"note: {conversion}")
-            _print_studies(comparison.studies)
-            if not quiet:
-                console.list_written(comparison.written)
+            _print_studies(studies)
+            console.list_written(() if quiet else written)
     failures = dict.fromkeys(
-        f"{image}: from {record['init']} at rank {record['rank']}, {record['error']}"
-        for record in comparison.records
-        if record["error"]
+        f"{image}: from {record.init} at rank {record.rank}, {record.error}"
+        for record in records
+        if record.error
     )
     for failure in failures:
         console.error(failure)

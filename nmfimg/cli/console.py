@@ -3,13 +3,17 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from nmfimg.errors import advice_on, describe, printable
+from nmfimg.errors import UnreadableFiles, advice_on, printable
+
+if TYPE_CHECKING:
+    from nmfimg.outputs.record import Record
 
 _STOP_REASONS = {
     "converged": "converged",
@@ -22,11 +26,19 @@ _STOP_REASONS = {
 
 def prepare_streams() -> None:
     """Make printing safe for any text, and on a stream that the caller has closed."""
-    for name in ("stdout", "stderr"):
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
         if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+            # Or the next file to be opened would get this number, here and in every worker.
+            discard(number)
+            if number:
+                setattr(sys, name, open(number, "w", errors="ignore"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def discard(descriptor: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    os.set_inheritable(descriptor, True)
 
 
 def has_colour() -> bool:
@@ -34,101 +46,93 @@ def has_colour() -> bool:
 
 
 def say(line: str, *, err: bool = False) -> None:
-    # Not click.echo: a progress bar redirects `sys.stdout`, to print above itself.
-    print(printable(line), file=sys.stderr if err else sys.stdout, flush=True)
+    try:
+        # Not click.echo: a progress bar redirects `sys.stdout`, to print above itself.
+        print(printable(line), file=sys.stderr if err else sys.stdout, flush=True)
+    except OSError:
+        if not err:
+            raise
+        discard(sys.stderr.fileno())  # Nobody is listening, which is no reason to stop.
 
 
 def error(message: str) -> None:
     say(f"nmfimg: {message}", err=True)
 
 
-def report_failure(record: Mapping[str, Any], log: object) -> None:
-    has_log = log and record["stop_reason"] and str(log) != "-"
-    error(f"{record['input']}: {record['error']}" + (f". Its log is {log}" if has_log else ""))
-
-
-def emit(record: Mapping[str, Any]) -> None:
-    import json
-
-    say(json.dumps(record, allow_nan=False))
-
-
-def stream(data: bytes) -> None:
-    # One write may be cut short without an error when the reader has gone.
-    view = memoryview(data)
-    while view:
-        view = view[sys.stdout.buffer.write(view) :]
-    sys.stdout.buffer.flush()
-
-
 @contextmanager
-def failing_with_one_line(subject: object = None, *, as_json: bool = False) -> Iterator[None]:
-    """Turn any failure into a line naming `subject`, and exit code 1."""
+def failing_with_one_line(blank: "Record", *, as_json: bool) -> Iterator[None]:
+    """Turn any failure into a line naming the input, an error record, and exit code 1."""
     try:
         yield
     except (BrokenPipeError, click.ClickException, click.exceptions.Exit):
         raise
     except Exception as failure:
+        record = blank.failed_with(failure)
+        if isinstance(failure, UnreadableFiles):
+            for path, cause in failure.causes.items():
+                error(f"{path}: {cause}")
+        else:
+            error(f"{record.input}: {record.error}" if record.input else str(record.error))
         if as_json:
-            emit(
-                {
-                    "status": "error",
-                    "input": subject and str(subject),
-                    "output": None,
-                    "error": describe(failure),
-                }
-            )
-        for name, cause in getattr(failure, "faults", {subject: describe(failure)}).items():
-            error(f"{name}: {cause}" if name else cause)
+            with suppress(OSError):  # Standard output may be what has failed.
+                say(record.to_json())
         raise click.exceptions.Exit(1) from failure
 
 
-def summarise(record: Mapping[str, Any], *, err: bool = False) -> None:
-    """The few lines that end a run of `factor` or `parts`."""
-    if record["status"] != "ok":
-        state = (
-            "would write"
-            if record["status"] == "planned"
-            else "unchanged (--force computes it again):"
-        )
-        say(f"{record['input']}: {state} {record['output']}", err=err)
-        return
-    size = f"{record['width']}×{record['height']}"
-    if "images" in record:
-        size = f"{record['images']} images of {size}"
-    # `parts` scores the product, not a picture that could be compared with the input.
-    flawless = "exact to rounding" if "images" in record else "identical to the input"
-    if any(note.endswith("missing pixels filled") for note in record["conversions"]):
+def conclude(
+    record: "Record", *, as_json: bool, quiet: bool, err: bool = False, remark: str = ""
+) -> None:
+    """End a run of `factor` or `parts`. With `err`, standard output is taken."""
+    if as_json:
+        say(record.to_json())
+    if record.status == "error":
+        logs = [path for path in record.written if path.suffix != ".json"]
+        error(f"{record.input}: {record.error}" + "".join(f". Its log is {log}" for log in logs))
+        raise click.exceptions.Exit(1)
+    if not (as_json or quiet):
+        for line in summary(record) + [f"  {remark}"] * bool(remark):
+            say(line, err=err)
+        list_written(record.written, err=err)
+
+
+def summary(record: "Record") -> list[str]:
+    if record.status == "planned":
+        return [f"{record.input}: would write {record.output}"]
+    if record.status == "unchanged":
+        return [f"{record.input}: unchanged (--force computes it again): {record.output}"]
+    size, flawless = f"{record.width}×{record.height}", "identical to the input"
+    if record.images:
+        # `parts` scores the product, not a picture that could be compared with the input.
+        size, flawless = f"{record.images} images of {size}", "exact to rounding"
+    if record.missing_pixels:
         flawless += " where it is known"
-    quality = flawless if record["psnr"] is None else f"PSNR {record['psnr']:.2f} dB"
-    lines = [
-        f"{record['input']}: {size}, rank {record['rank']}, {quality}",
-        f"  {record['iterations']} iterations ({_STOP_REASONS[record['stop_reason']]}), "
-        f"{record['seconds']:.2f} s, "
-        f"storage ratio {record['storage_ratio']:.3g}",
+    quality = flawless if record.psnr is None else f"PSNR {record.psnr:.2f} dB"
+    zeros = "" if record.zero_share is None else f", {record.zero_share:.0%} zeros in the parts"
+    return [
+        f"{record.input}: {size}, rank {record.rank}, {quality}",
+        f"  {record.iterations} iterations ({_STOP_REASONS[str(record.stop_reason)]}), "
+        f"{record.seconds:.2f} s, storage ratio {record.storage_ratio:.3g}{zeros}",
+        *(f"  note: {note}" for note in notes_on(record)),
     ]
-    if "zero_share" in record:
-        lines[-1] += f", {record['zero_share']:.0%} zeros in the parts"
-    lines += [f"  note: {note}" for note in notes_on(record)]
-    for line in lines:
-        say(line, err=err)
 
 
-def notes_on(record: Mapping[str, Any]) -> list[str]:
+def notes_on(record: "Record") -> list[str]:
     """What a user should know of a finished run."""
-    notes = list(record["conversions"])
-    if record["stop_reason"] == "stalled" and record["solver"] == "adm-classic":
-        advice = advice_on("stalled", record["settings"])
+    notes = list(record.conversions or ())
+    if record.stop_reason == "stalled" and record.solver == "adm-classic" and record.settings:
+        advice = advice_on("stalled", record.settings)
         notes.append(f"adm-classic stalled before it converged; for a closer fit, {advice}")
     return notes
 
 
-def list_written(paths: list[Any], *, err: bool = False) -> None:
+def list_written(paths: Sequence[Path], *, err: bool = False) -> None:
     for index, path in enumerate(paths):
         say(f"  {'     ' if index else 'wrote'} {path}", err=err)
 
 
 def passed_over_note(counts: Mapping[str, int]) -> str:
+    if not counts:
+        return ""
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.items()))
     return f"passed over {sum(counts.values()):,} ({kinds})"
 

@@ -1,114 +1,102 @@
-"""Options that several commands share."""
+"""Options that several commands share, their checks, and a help page that shows them in groups."""
 
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from nmfimg import defaults
+from nmfimg import defaults, streams
 from nmfimg.cli import types
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-_COUNT = click.IntRange(min=1)
+COUNT = click.IntRange(min=1)
 _INDEX = click.IntRange(min=0)
-
-
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return apply
-
-
 RANK_HELP = (
     f"The rank, or a share of the shorter side. [default: {defaults.RANK} or 50%, "
     "whichever is smaller]"
 )
 
-method = _together(
-    click.option("-r", "--rank", type=types.RANK, metavar="K|P%", help=RANK_HELP),
-    click.option(
-        "--init", type=types.INIT, default=defaults.INIT, show_default=True, help="The start."
-    ),
-    click.option(
-        "--solver",
-        type=types.SOLVER,
-        default=defaults.SOLVER,
-        show_default=True,
-        help="Accelerated or textbook ADM.",
-    ),
+
+class GroupedCommand(click.Command):
+    """Its help lists the everyday options first, then each `group`."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
+                groups.setdefault(getattr(option, "group", "Options"), []).append(row)
+        for title, rows in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+def group(title: str, *options: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for option in reversed(options):
+            option(command).__click_params__[-1].group = title  # type: ignore[attr-defined]
+        return command
+
+    return apply
+
+
+def _valued(name: str, kind: Any, metavar: str, help_text: str, default: Any = None) -> Decorator:
+    return click.option(
+        name, type=kind, metavar=metavar, help=help_text, default=default, show_default=True
+    )
+
+
+rank = click.option("-r", "--rank", type=types.RANK, metavar="K|P%", help=RANK_HELP)
+init = click.option(
+    "--init", type=types.INIT, default=defaults.INIT, show_default=True, help="The start."
 )
-tuning = _together(
-    click.option(
-        "--seed",
-        type=_INDEX,
-        default=0,
-        show_default=True,
-        metavar="N",
-        help="Seed of every random draw.",
-    ),
-    click.option(
-        "--max-iter",
-        type=_COUNT,
-        default=defaults.MAX_ITER,
-        show_default=True,
-        metavar="N",
-        help="Most iterations.",
-    ),
-    click.option(
+solver = click.option(
+    "--solver",
+    type=types.SOLVER,
+    default=defaults.SOLVER,
+    show_default=True,
+    help="Accelerated or textbook ADM.",
+)
+tuning = (
+    _valued("--seed", _INDEX, "N", "Seed of every random draw.", 0),
+    _valued("--max-iter", COUNT, "N", "Most iterations.", defaults.MAX_ITER),
+    _valued(
         "--tol",
-        type=types.Number(0),
-        default=defaults.TOL,
-        show_default=True,
-        metavar="DB",
-        help="Stop once the PSNR has settled to within this; 0 runs all of --max-iter.",
+        types.Number(0),
+        "DB",
+        "Stop once the PSNR has settled to within this; 0 runs all of --max-iter.",
+        defaults.TOL,
     ),
-    click.option(
-        "--max-time",
-        type=types.POSITIVE,
-        metavar="SECONDS",
-        help="Most time for one factorization.",
-    ),
-    click.option(
+    _valued("--max-time", types.POSITIVE, "SECONDS", "Most time for one factorization."),
+    _valued(
         "--alpha",
-        type=types.POSITIVE,
-        metavar="X",
-        help="adm-classic: a fixed penalty for W, for pixels scaled to a maximum of 1.",
+        types.POSITIVE,
+        "X",
+        "adm-classic: a fixed penalty for W, for pixels scaled to a maximum of 1.",
     ),
-    click.option(
-        "--beta",
-        type=types.POSITIVE,
-        metavar="X",
-        help="adm-classic: the same for H. [default: both adapt]",
-    ),
-    click.option(
+    _valued("--beta", types.POSITIVE, "X", "adm-classic: the same for H. [default: both adapt]"),
+    _valued(
         "--gamma",
-        type=types.Number(0, defaults.GAMMA, min_open=True),
-        metavar="X",
-        help=f"adm-classic: the multipliers' step, a pure number. [default: {defaults.GAMMA}]",
+        types.Number(0, defaults.GAMMA, min_open=True),
+        "X",
+        f"adm-classic: the multipliers' step, a pure number. [default: {defaults.GAMMA}]",
     ),
 )
 color = click.option("--color", is_flag=True, help="Factor in colour instead of gray.")
-frame = click.option("--frame", type=_INDEX, metavar="N", help="Which page or frame, from 0.")
-reading = _together(
-    click.option(
-        "--mask",
-        type=types.PATH,
-        metavar="FILE",
-        help="An image of the same size, black where pixels are missing.",
+frame = _valued("--frame", _INDEX, "N", "Which page or frame, from 0.")
+reading = (
+    _valued(
+        "--mask", types.PATH, "FILE", "An image of the same size, black where pixels are missing."
     ),
     frame,
-    click.option("--channel", type=_INDEX, metavar="N", help="Which channel, from 0."),
-    click.option(
+    _valued("--channel", _INDEX, "N", "Which channel, from 0."),
+    _valued(
         "--data-range",
-        type=types.POSITIVE,
-        metavar="X",
-        help="PSNR's peak. [default: 255 for 8 bits, else max - min]",
+        types.POSITIVE,
+        "X",
+        "PSNR's peak. [default: 255 for 8 bits, else max - min]",
     ),
 )
 output = click.option(
@@ -119,24 +107,20 @@ output = click.option(
     help="The image to write; - is standard output.",
 )
 force = click.option("--force", is_flag=True, help="Compute again, and replace what is there.")
-quiet = click.option("-q", "--quiet", is_flag=True, help="No progress or summary.")
-as_json = click.option(
-    "--json", "as_json", is_flag=True, help="Print each record as a line of JSON."
+reporting = (
+    click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON."),
+    click.option("-q", "--quiet", is_flag=True, help="No progress or summary."),
 )
 
 
-def out_dir(help_text: str, *, required: bool = False) -> Callable[[Command], Command]:
+def out_dir(help_text: str, *, required: bool = False) -> Decorator:
     return click.option(
         "--out-dir", type=types.PATH, metavar="DIR", required=required, help=help_text
     )
 
 
-def max_pixels(
-    default: int | None, help_text: str = "Refuse larger inputs."
-) -> Callable[[Command], Command]:
-    return click.option(
-        "--max-pixels", type=_COUNT, default=default, show_default=True, metavar="N", help=help_text
-    )
+def max_pixels(default: int | None, help_text: str = "Refuse larger inputs.") -> Decorator:
+    return _valued("--max-pixels", COUNT, "N", help_text, default)
 
 
 def refuse(condition: object, message: str) -> None:
@@ -150,12 +134,24 @@ def check_settings(values: dict[str, Any], solvers: Sequence[str]) -> None:
         has_constants and "adm-classic" not in solvers,
         "--alpha, --beta and --gamma need --solver adm-classic.",
     )
-    refuse(values["mask"] == types.STREAM, "--mask needs a file.")
-
-
-def check_output(path: Path | None, folder: Path | None) -> None:
-    refuse(path and folder, "Give either -o or --out-dir.")
+    refuse(values["mask"] and streams.is_stream(values["mask"]), "--mask needs a file.")
     refuse(
-        path == types.STREAM and sys.stdout.isatty(),
+        values.get("color") and values["channel"] is not None, "Give either --color or --channel."
+    )
+
+
+def check_outputs(
+    output: Path | None, out_dir: Path | None, log: Path | None = None, *, as_json: bool
+) -> None:
+    refuse(output and out_dir, "Give either -o or --out-dir.")
+    wanting = {"-o -": output == streams.STANDARD, "--log -": log == streams.STANDARD}
+    names = [name for name, wants in (wanting | {"--json": as_json}).items() if wants]
+    refuse(len(names) > 1, f"Only one of {' and '.join(names)} can have standard output.")
+    refuse(
+        names and sys.__stdout__ is None,
+        f"{''.join(names)} needs standard output, which is closed.",
+    )
+    refuse(
+        output == streams.STANDARD and sys.stdout.isatty(),
         "-o - would print an image on the terminal; redirect it.",
     )

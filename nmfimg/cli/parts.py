@@ -1,18 +1,21 @@
 """`nmfimg parts`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nmfimg import defaults
+from nmfimg import defaults, streams
 from nmfimg.cli import console, options, types
 
 
-@click.command(short_help="Find the nonnegative parts that many images share.")
+@click.command(
+    cls=options.GroupedCommand, short_help="Find the nonnegative parts that many images share."
+)
 @click.argument("inputs", nargs=-1, required=True, type=types.PATH, metavar="INPUT...")
 @options.out_dir("Where the results go.", required=True)
-@options.method
+@options.rank
 @click.option(
     "--sparsity",
     type=types.Number(0, 1),
@@ -21,20 +24,23 @@ from nmfimg.cli import console, options, types
     metavar="S",
     help="Higher values make the parts more local.",
 )
-@click.option("--resize", type=types.SIZE, metavar="WxH", help="Bring every image to this size.")
-@options.tuning
-@options.reading
-@options.max_pixels(defaults.MAX_STACK_PIXELS, "Refuse more pixels than this in all.")
 @click.option(
     "--plot", is_flag=True, help="Also write a figure with sample reconstructions and weights."
 )
 @options.force
-@options.as_json
-@options.quiet
+@options.group(
+    "Reading",
+    click.option(
+        "--resize", type=types.SIZE, metavar="WxH", help="Bring every image to this size."
+    ),
+    *options.reading,
+    options.max_pixels(defaults.MAX_STACK_PIXELS, "Refuse more pixels than this in all."),
+)
+@options.group("Method", options.init, options.solver, *options.tuning)
+@options.group("Output", *options.reporting)
 def parts(
     inputs: tuple[Path, ...],
     out_dir: Path,
-    resize: tuple[int, int] | None,
     plot: bool,
     force: bool,
     as_json: bool,
@@ -46,30 +52,21 @@ def parts(
     The INPUTs are images and folders, or one multi-page TIFF or animation. For --rank, the
     shorter side is the number of images, or of pixels if that is smaller.
     """
-    from collections import Counter
+    from nmfimg.batch.discover import stack_files
+    from nmfimg.pipeline.settings import Settings
 
     options.check_settings(values, [values["solver"]])
-    options.refuse(types.STREAM in inputs, "parts cannot read standard input.")
-    passed_over: Counter[str] = Counter()
-    with console.failing_with_one_line(inputs[0] if len(inputs) == 1 else None, as_json=as_json):
+    options.check_outputs(None, out_dir, as_json=as_json)
+    options.refuse(
+        any(map(streams.is_stream, inputs)), "parts cannot read standard input or a pipe."
+    )
+    settings, passed_over = Settings(**values), Counter[str]()
+    blank = settings.record(inputs[0] if len(inputs) == 1 else None)
+    with console.failing_with_one_line(blank, as_json=as_json):
         with console.progress(quiet=quiet) as watch:
-            from nmfimg.jobs.discover import FOLDER_RECORD
-            from nmfimg.jobs.parts import PartsJob, run
-            from nmfimg.jobs.settings import Settings
+            from nmfimg.commands.parts import PartsJob, run
 
-            record = run(
-                PartsJob(inputs, Settings(**values), out_dir, resize, plot, force),
-                passed_over,
-                watch,
-            )
-        if as_json:
-            console.emit(record)
-        if record["status"] == "error":
-            console.report_failure(record, out_dir / "log.csv")
-            raise click.exceptions.Exit(1)
-        if not (as_json or quiet):
-            console.summarise(record)
-            if passed_over:
-                console.say(f"  {console.passed_over_note(passed_over)}")
-            if record["status"] == "ok":
-                console.list_written([out_dir / name for name in (*record["files"], FOLDER_RECORD)])
+            paths = stack_files(inputs, passed_over)
+            record = run(PartsJob(inputs[0], paths, settings, out_dir, plot, force), watch)
+        remark = console.passed_over_note(passed_over)
+        console.conclude(record, as_json=as_json, quiet=quiet, remark=remark)

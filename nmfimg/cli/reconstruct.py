@@ -1,53 +1,40 @@
 """`nmfimg reconstruct`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+from nmfimg import streams
 from nmfimg.cli import console, options, types
 
 
-@click.command(short_help="Rebuild an image from saved factors.")
+@click.command(cls=options.GroupedCommand, short_help="Rebuild an image from saved factors.")
 @click.argument("source", type=types.PATH, metavar="FILE.npz")
 @options.output
 @options.out_dir("Write here. [default: beside the input]")
 @options.frame
-@options.max_pixels(None, "Refuse factors of larger images. [default: as in factor and parts]")
 @options.force
-@options.as_json
-@options.quiet
-def reconstruct(
-    source: Path,
-    output: Path | None,
-    out_dir: Path | None,
-    frame: int | None,
-    max_pixels: int | None,
-    force: bool,
-    as_json: bool,
-    quiet: bool,
-) -> None:
+@options.group(
+    "Reading",
+    options.max_pixels(None, "Refuse factors of larger images. [default: as in factor and parts]"),
+)
+@options.group("Output", *options.reporting)
+def reconstruct(source: Path, as_json: bool, quiet: bool, **values: Any) -> None:
     """Rebuild the image that `factor --save-factors` wrote, or the images of `parts`.
 
     The images of `parts` go into a folder, or into one stack if -o names a TIFF.
     """
-    options.check_output(output, out_dir)
-    options.refuse(
-        output == types.STREAM and as_json, "Only one of -o - and --json can have standard output."
-    )
-    with console.failing_with_one_line(source, as_json=as_json):
-        from nmfimg.jobs.reconstruct import run
+    from nmfimg.outputs.record import Record
 
-        written, streamed = run(source, output, out_dir, frame, max_pixels, force=force)
-        if streamed:
-            console.stream(streamed)
-        elif as_json:
+    options.check_outputs(values["output"], values["out_dir"], as_json=as_json)
+    with console.failing_with_one_line(Record("error", str(source)), as_json=as_json):
+        from nmfimg.commands.reconstruct import ReconstructJob, run
+
+        first, *others = written = run(ReconstructJob(source, **values))
+        if as_json:
             for path in written:
-                console.emit(
-                    {"status": "ok", "input": str(source), "output": str(path), "error": None}
-                )
-        elif not quiet:
-            console.say(
-                f"wrote {written[0]}"
-                if len(written) == 1
-                else f"wrote {len(written):,} images in {written[0].parent}"
-            )
+                console.say(Record("ok", str(source), str(path)).to_json())
+        elif not (quiet or streams.is_stream(first)):
+            what = f"{len(written):,} images in {first.parent}" if others else first
+            console.say(f"wrote {what}")

@@ -8,10 +8,7 @@ from typing import Any
 
 import click
 
-from nmfimg import defaults
-
-# As in `jobs.files`, which `--help` must not wait for.
-STREAM = Path("-")
+from nmfimg import defaults, streams
 
 
 class Number(click.FloatRange):
@@ -65,31 +62,41 @@ class ListOf(click.ParamType[Any]):
         )
 
 
-class _OutputImage(click.Path):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        # `Path` would drop the slash that ends a folder's name.
-        if value != "-" and os.path.splitext(value)[1].lower() not in defaults.OUTPUT_FORMATS:
-            self.fail(
-                f"{value!r} must end in one of {' '.join(defaults.OUTPUT_FORMATS)}; "
-                "for a folder, use --out-dir.",
-                param,
-                ctx,
-            )
-        return Path(value)
-
-
 class _AnyPath(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         # An unset shell variable must not come to mean the whole current folder.
         if value == "":
             self.fail("the path is empty.", param, ctx)
         # `Path` would shorten ./- to -, which means standard input.
-        return Path(value).absolute() if value != "-" and Path(value) == STREAM else Path(value)
+        is_file_named_dash = value != "-" and Path(value) == streams.STANDARD
+        return Path(value).absolute() if is_file_named_dash else Path(value)
+
+
+class _Output(_AnyPath):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        is_standard = value in ("/dev/stdout", "/dev/fd/1")
+        return streams.STANDARD if is_standard else super().convert(value, param, ctx)
+
+
+class _OutputImage(_Output):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = super().convert(value, param, ctx)
+        # `Path` would drop the slash that ends a folder's name.
+        suffix = os.path.splitext(value)[1].lower()
+        if suffix not in defaults.OUTPUT_FORMATS and (suffix or not streams.is_stream(path)):
+            self.fail(
+                f"{value!r} must end in one of {' '.join(defaults.OUTPUT_FORMATS)}; "
+                "for a folder, use --out-dir.",
+                param,
+                ctx,
+            )
+        return path
 
 
 RANK = _Rank()
 SIZE = _Size()
 PATH = _AnyPath()
+OUTPUT = _Output()
 OUTPUT_IMAGE = _OutputImage()
 POSITIVE = Number(0, min_open=True)
 INIT = click.Choice(list(defaults.STARTS))

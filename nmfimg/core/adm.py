@@ -28,6 +28,7 @@ from nmfimg.core.linalg import column_norms, energy, positive_part
 from nmfimg.core.loss import Loss
 from nmfimg.core.matrix import Products
 from nmfimg.core.result import Iterate
+from nmfimg.parallel import inner_products
 
 # Added to a squared length, so that an empty component stays empty instead of becoming NaN.
 _TINY = 1e-32
@@ -54,7 +55,7 @@ class _Factor(NamedTuple):
         U = beta * self.step
         U += self.U
         U = positive_part(U)
-        G = U.T @ U
+        G = inner_products(U, U)
         lengths = np.sqrt(G.diagonal() + _TINY)
         scale = 1 / lengths
         U *= scale
@@ -102,7 +103,7 @@ class Adm:
         self._l1 = l1
 
     def step(self, loss: Loss) -> Iterate:
-        M = loss.target(*self._pair)
+        M = loss.next_matrix(*self._pair)
         beta = self._extrapolation.beta
         # A restart forgets the earlier steps. Only W's, about to be taken, is extrapolated.
         earlier_beta = 0.0 if self._extrapolation.is_restarting else beta

@@ -45,7 +45,7 @@ class ClassicAdm:
 
     def step(self, loss: Loss) -> Iterate:
         Y, U, V, Lambda, Pi, gamma = self.Y, self.U, self.V, self.Lambda, self.Pi, self.gamma
-        M = loss.target(self.X, Y.T)
+        M = loss.next_matrix(self.X, Y.T)
 
         YYt = Y @ Y.T
         alpha = self.alpha or _penalty(YYt, self.rho)

@@ -25,7 +25,8 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.core import tuning
-from nmfimg.core.linalg import energy, negative_part, plus_identity, positive_part, shifted_inverse
+from nmfimg.core.linalg import energy, negative_part, plus_identity, shifted_inverse
+from nmfimg.parallel import in_bands
 
 
 class Update(NamedTuple):
@@ -37,9 +38,24 @@ class Update(NamedTuple):
 
 def update(T: Array, F: Array, G: Array, relaxations: Sequence[float]) -> Update:
     """From T = U + L, one iteration for each relaxation. G must have a unit diagonal."""
-    rho = tuning.RHO
-    B = plus_identity(2 * rho * shifted_inverse(G, rho), -1, F.dtype)
-    F = F / rho
+    B = plus_identity(2 * tuning.RHO * shifted_inverse(G, tuning.RHO), -1, F.dtype)
+    U, L = np.empty_like(T), np.empty_like(T)
+
+    def update_rows(rows: slice) -> float:
+        """Each row of a factor is a problem of its own."""
+        before, after = _last_two_iterates(T[rows], F[rows] / tuning.RHO, B, relaxations)
+        after.clip(0.0, np.inf, out=U[rows])
+        np.subtract(after, U[rows], out=L[rows])
+        change = negative_part(before)
+        change -= L[rows]
+        return energy(change)
+
+    return Update(U, L, sum(in_bands(update_rows, len(T), T.size * len(B) * len(relaxations))))
+
+
+def _last_two_iterates(
+    T: Array, F: Array, B: Array, relaxations: Sequence[float]
+) -> tuple[Array, Array]:
     for relaxation in relaxations:
         before, T = T, abs(T)
         T += F
@@ -49,8 +65,4 @@ def update(T: Array, F: Array, G: Array, relaxations: Sequence[float]) -> Update
             T -= before
             T *= relaxation / 2
             T += before
-    U = positive_part(T)
-    L = np.subtract(T, U, out=T)
-    change = negative_part(before)
-    change -= L
-    return Update(U, L, energy(change))
+    return before, T

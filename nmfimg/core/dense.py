@@ -6,6 +6,7 @@ from nmfimg.arrays import Array
 from nmfimg.core.linalg import positive_part
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.result import Pair
+from nmfimg.parallel import product
 
 _FINGERPRINTS_PER_RANK = 4
 
@@ -18,12 +19,10 @@ class Dense(Matrix):
         self._values = values
 
     def times(self, Ht: Array) -> Array:
-        product: Array = self._values @ Ht
-        return product
+        return product(self._values, Ht)
 
     def transposed_times(self, W: Array) -> Array:
-        product: Array = self._values.T @ W
-        return product
+        return product(self._values.T, W)
 
     def rows(self, which: slice | Array) -> Array:
         return self._values[which]

@@ -35,7 +35,7 @@ class Candidates:
 
     def __init__(self, loss: Loss, W: Array, Ht: Array) -> None:
         self._W, self._Ht = W, Ht
-        M = loss.target(W, Ht)
+        M = loss.next_matrix(W, Ht)
         misfit = M.row_energies - np.vecdot(W, W @ (Ht.T @ Ht))
         # Neighbouring rows show the same object, so take only the peaks.
         misfit[1:-1] *= (misfit[1:-1] >= misfit[:-2]) & (misfit[1:-1] > misfit[2:])

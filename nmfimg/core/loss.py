@@ -20,35 +20,35 @@ from nmfimg.core.result import Iterate
 class Loss:
     """The squared error over every entry. The other losses override what differs."""
 
-    has_fixed_target = True
+    has_fixed_matrix = True
 
     def __init__(self, matrix: Matrix) -> None:
-        self.matrix = self._target = matrix
+        self.matrix = self._fitted = matrix
 
     def on(self, stand_in: Matrix) -> Self:
-        """This loss, with a cheaper matrix as its target. Its objective is then an estimate."""
+        """This loss, fitting a cheaper matrix. Its objective is then an estimate."""
         loss = copy.copy(self)
-        loss._target = stand_in
+        loss._fitted = stand_in
         return loss
 
-    def target(self, W: Array, Ht: Array) -> Matrix:
+    def next_matrix(self, W: Array, Ht: Array) -> Matrix:
         """The matrix that the next step from this pair should fit."""
-        return self._target
+        return self._fitted
 
     def objective(self, W: Array, Ht: Array, products: Products | None = None) -> float:
-        """What the solver minimises, as a relative error. `products` are with the target."""
-        return self._target.error(W, Ht, products)
+        """What the solver minimises, as a relative error. `products` are with that matrix."""
+        return self._fitted.error(W, Ht, products)
 
     def logged_error(self, iterate: Iterate) -> tuple[float, bool]:
         """The error for the history, and whether it is an estimate."""
         was_measured = iterate.objective**2 < tuning.CANCELLATION * self.matrix.eps
-        return iterate.objective, self._target is not self.matrix and not was_measured
+        return iterate.objective, self._fitted is not self.matrix and not was_measured
 
     def true_error(self, iterate: Iterate) -> float:
         """The error to 0.1%."""
         if iterate.objective**2 < tuning.PRECISE * self.matrix.eps:
             return self.matrix.measured_error(iterate.W, iterate.Ht)
-        is_true = self._target is self.matrix
+        is_true = self._fitted is self.matrix
         return iterate.objective if is_true else self.matrix.error(iterate.W, iterate.Ht)
 
     def known_shares(self, W: Array, Ht: Array) -> Array | float:
@@ -92,13 +92,13 @@ class Filled(_KnownEntries):
 
 
 class Completion(_KnownEntries):
-    """The target is M where it is known, and the current product elsewhere.
+    """The next matrix is M where it is known, and the current product elsewhere.
 
     Xu, Yin, Wen and Zhang, "An alternating direction algorithm for matrix completion with
     nonnegative factors", 2012.
     """
 
-    has_fixed_target = False
+    has_fixed_matrix = False
 
     def __init__(self, matrix: Dense, known: Array) -> None:
         """`matrix` is 0 where it is not known, and is overwritten there."""
@@ -106,7 +106,7 @@ class Completion(_KnownEntries):
         self._completed = matrix
         matrix.impute(*_rank_one_guess(matrix, known), known)
 
-    def target(self, W: Array, Ht: Array) -> Matrix:
+    def next_matrix(self, W: Array, Ht: Array) -> Matrix:
         self._completed.impute(W, Ht, self._known)
         return self._completed
 

@@ -28,7 +28,7 @@ class Problem:
         m, n = matrix.shape
         self.has_fine_detail = data.has_fine_detail(rms=math.sqrt(matrix.energy / (m * n)))
         is_cheap = sketch_width(self.rank) * (m + n) < tuning.SKETCH_COST_SHARE * m * n
-        self.iterates_on_sketch = may_sketch and is_cheap and self.loss.has_fixed_target
+        self.iterates_on_sketch = may_sketch and is_cheap and self.loss.has_fixed_matrix
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -45,8 +45,8 @@ class Problem:
         return Sketch(self.matrix, count + tuning.OVERSAMPLING, self.rng).triplets(count)
 
     def svd_error(self) -> float:
-        """About the truncated SVD's error on the present target, which no factors can beat."""
-        U, s, V = self.svd if self.loss.has_fixed_target else self.triplets(self.rank)
+        """About the truncated SVD's error on the present matrix, which no factors can beat."""
+        U, s, V = self.svd if self.loss.has_fixed_matrix else self.triplets(self.rank)
         squared = 1 - float(np.square(s, dtype=float).sum()) / self.matrix.energy
         if squared > tuning.PRECISE * self.matrix.eps:
             return math.sqrt(squared)

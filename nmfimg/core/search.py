@@ -73,8 +73,8 @@ class Search:
     def _room(self, loss: Loss, best: Iterate) -> float:
         """The most dB that any move could gain."""
         error = best.objective
-        if not loss.has_fixed_target:
-            error = loss.target(best.W, best.Ht).error(best.W, best.Ht)
+        if not loss.has_fixed_matrix:
+            error = loss.next_matrix(best.W, best.Ht).error(best.W, best.Ht)
         least = tuning.ROUNDING * loss.matrix.eps
         if error > least:
             least = max(least, self._problem.svd_error())

@@ -16,6 +16,7 @@ from nmfimg.arrays import Array
 from nmfimg.core import tuning
 from nmfimg.core.linalg import column_norms, orthonormal, reciprocal
 from nmfimg.core.matrix import Matrix
+from nmfimg.parallel import inner_products, product
 
 
 class Triplets(NamedTuple):
@@ -34,12 +35,10 @@ class LowRank(Matrix):
         self.A, self.B = A, B
 
     def times(self, Ht: Array) -> Array:
-        product: Array = self.A @ (self.B.T @ Ht)
-        return product
+        return product(self.A, inner_products(self.B, Ht))
 
     def transposed_times(self, W: Array) -> Array:
-        product: Array = self.B @ (self.A.T @ W)
-        return product
+        return product(self.B, inner_products(self.A, W))
 
     def rows(self, which: slice | Array) -> Array:
         rows: Array = self.A[which] @ self.B.T

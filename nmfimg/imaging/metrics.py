@@ -18,6 +18,8 @@ def default_peak(dtype: np.dtype, lowest: float, highest: float) -> float:
 
 def rms(values: Array, known: Array | None = None) -> float:
     """The root mean square of the float values that are known and not NaN, at any scale."""
+    if known is None and values.flags.f_contiguous:
+        values = values.T
     norm, count = 0.0, 0
     for rows in row_blocks(values.shape, 1 << 17):
         block = values[rows] if known is None else values[rows] * known[rows]

@@ -32,7 +32,7 @@ class Resolution(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Style:
+class Metadata:
     """How pixels are to be shown and saved."""
 
     resolution: Resolution | None = None
@@ -45,5 +45,5 @@ class Picture:
     """Upright, opaque samples in their own type: height × width, or height × width × RGB."""
 
     pixels: Array
-    style: Style = Style()
+    metadata: Metadata = Metadata()
     conversions: list[str] = field(default_factory=list)

@@ -14,7 +14,7 @@ from nmfimg.imaging.samples import store, working_type
 PLANES_TO_RGB = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.sqrt([[1.0], [3 / 2], [1 / 2]])
 
 # A minimum above this many times the samples' range is lowered to that. Higher up, float32 blurs
-# the detail, and `adm-classic` fits nothing but the pedestal.
+# the detail.
 _HIGHEST_PEDESTAL = 16
 
 
@@ -74,10 +74,6 @@ def _less(pixels: Array, offset: float) -> Array:
 def _needs_integers(dtype: np.dtype, offset: float) -> bool:
     """Whether a float could not hold both the offset and the last digits of a sample."""
     return dtype.kind != "f" and abs(offset) >= 2.0**52
-
-
-def offset_note(offset: float) -> str:
-    return f"offset {offset:.8g} subtracted, and added back"
 
 
 def product(planes: Sequence[FactoredPlane]) -> Array:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from nmfimg.arrays import Array, row_blocks
-from nmfimg.errors import InputError, describe
+from nmfimg.errors import InputError, was_raised_in
 from nmfimg.imaging import samples as convert
 from nmfimg.imaging.formats import COLOUR_TO_GRAY, Decoded, Reader, damaged, too_large
 from nmfimg.imaging.picture import Picture
@@ -30,6 +30,7 @@ _FORMATS = (
     (rb"....ftyp(hei|hev|mif1|msf1)", "HEIC", "heic", "HeicReader"),
     (rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "JPEG2000", "deep", "Jpeg2000Reader"),
 )
+_DECODERS = ("PIL", "tifffile", "imagecodecs", "netpbmfile", "pillow_heif")
 
 # The decoders' remarks on harmless quirks would otherwise reach the terminal.
 for _library in ("imagecodecs", "tifffile"):
@@ -67,12 +68,16 @@ class ImageFile:
             raise InputError("has no pixels")
         return count
 
+    def channel_count(self, frame: int) -> int:
+        with self._decoding():
+            return self._reader.channel_count(frame)
+
     def read(
         self, frame: int | None = None, channel: int | None = None, *, color: bool = False
     ) -> Picture:
         self.pixel_count(frame)
         stored_channel = 0
-        if (count := self._reader.channel_count(frame or 0)) > 1:
+        if (count := self.channel_count(frame or 0)) > 1:
             stored_channel, channel = _chosen(channel, count, "channel"), None
         with self._decoding():
             decoded = self._reader.decode(
@@ -82,15 +87,18 @@ class ImageFile:
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
-        """Decoders answer damage with any exception at all, and warn of harmless things."""
+        """Decoders answer damage with any exception at all, and warn of harmless things.
+
+        An exception from nmfimg's own code is no sign of damage, and passes as the bug that it is.
+        """
         try:
             with warnings.catch_warnings(action="ignore"):
                 yield
-        except (InputError, MemoryError):
-            raise
         except Exception as error:
+            if isinstance(error, MemoryError) or not was_raised_in(error, _DECODERS):
+                raise
             # Their words help a user only where they name a feature or a limit.
-            detail = describe(error)
+            detail = " ".join(str(error).split())
             is_helpful = re.search("not supported|nsupported (?!operand)|requires|limit", detail)
             raise damaged(self._format, f" ({detail[:100]})" if is_helpful else "") from error
 
@@ -105,7 +113,11 @@ def _chosen(index: int | None, count: int, noun: str) -> int:
 
 
 def _finished(decoded: Decoded, channel: int | None, *, color: bool) -> Picture:
-    pixels, style, conversions = np.atleast_3d(decoded.samples), decoded.style, decoded.conversions
+    pixels, metadata, conversions = (
+        np.atleast_3d(decoded.samples),
+        decoded.metadata,
+        decoded.conversions,
+    )
     if pixels.dtype.kind not in "uif":
         raise InputError(f"has {pixels.dtype} samples, which are not real numbers")
     if pixels.shape[2] in (2, 4):
@@ -122,11 +134,11 @@ def _finished(decoded: Decoded, channel: int | None, *, color: bool) -> Picture:
         pixels = convert.luma(pixels)
         conversions.append(COLOUR_TO_GRAY)
 
-    if pixels.ndim == 2 or (style.profile or b"")[16:20] != b"RGB ":
-        style = replace(style, profile=None)
-    if 5 <= decoded.orientation <= 8 and (resolution := style.resolution):
-        style = replace(style, resolution=resolution._replace(x=resolution.y, y=resolution.x))
-    return Picture(_upright(pixels, decoded.orientation), style, conversions)
+    if pixels.ndim == 2 or (metadata.profile or b"")[16:20] != b"RGB ":
+        metadata = replace(metadata, profile=None)
+    if 5 <= decoded.orientation <= 8 and (resolution := metadata.resolution):
+        metadata = replace(metadata, resolution=resolution._replace(x=resolution.y, y=resolution.x))
+    return Picture(_upright(pixels, decoded.orientation), metadata, conversions)
 
 
 def _upright(pixels: Array, orientation: int) -> Array:

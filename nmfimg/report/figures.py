@@ -3,21 +3,16 @@
 import io
 import math
 from collections.abc import Iterable, Sequence
-from functools import cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from matplotlib import font_manager
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
 
 from nmfimg.arrays import Array
 from nmfimg.errors import printable
 from nmfimg.report.comparison import Study, is_rank_study
 from nmfimg.report.log import LogRow
+from nmfimg.report.plain_matplotlib import Axes, Figure, MaxNLocator, Rectangle, glyphs, new_figure
 
 _LARGEST_PANEL = 1200
 _MOST_TIME_COURSES = 16
@@ -29,7 +24,7 @@ def factor_figure(
     title: str, original: Array, copy: Array, known: Array | None, log: Sequence[LogRow]
 ) -> bytes:
     """The original, its reconstruction, their difference and the convergence curve."""
-    figure = Figure((11, 2 * _panel_height(original, 5.2) + 1.2), layout="constrained")
+    figure = new_figure(11, 2 * _panel_height(original, 5.2) + 1.2)
     (top_left, top_right), (bottom_left, bottom_right) = figure.subplots(2, 2)
     levels = _levels(original)
     shown = _thinned(original, known)
@@ -55,7 +50,7 @@ def curves_figure(name: str, studies: Sequence[Study], axis: str, suffix: str) -
     panels = [list(studies)] if is_rank_study(studies) else [[study] for study in studies]
     columns = min(2, len(panels))
     rows = math.ceil(len(panels) / columns)
-    figure = Figure((7 * columns, 4.4 * rows), layout="constrained")
+    figure = new_figure(7 * columns, 4.4 * rows)
     for index, panel in enumerate(panels):
         axes = figure.add_subplot(rows, columns, index + 1)
         curves = [
@@ -77,9 +72,7 @@ def sheet(name: str, original: Array, pictures: Iterable[tuple[str, Array]], cou
     """Every picture whole, over an enlargement of the original's most detailed spot."""
     rows = math.ceil((count + 1) / 4)
     columns = math.ceil((count + 1) / rows)
-    figure = Figure(
-        (3.3 * columns, rows * (2 * _panel_height(original, 3.2) + 0.6) + 0.4), layout="constrained"
-    )
+    figure = new_figure(3.3 * columns, rows * (2 * _panel_height(original, 3.2) + 0.6) + 0.4)
     down, across = _busiest_spot(original)
     levels, step = _levels(original), _step(original)
     for index, (label, pixels) in enumerate(chain([("original", original)], pictures)):
@@ -107,7 +100,7 @@ def parts_figure(
 ) -> bytes:
     """Sample images over their reconstructions, then the weights against the frame, and the log."""
     images_height = 2 * _panel_height(samples[0][1], 1.9) + 0.6
-    figure = Figure((12, images_height + 4), layout="constrained")
+    figure = new_figure(12, images_height + 4)
     top, bottom = np.ravel(np.asarray(figure.subfigures(2, 1, height_ratios=[images_height, 4])))
     levels = _levels(np.array([_thinned(original) for _, original, _ in samples]))
     for (upper, lower), (name, original, copy) in zip(
@@ -220,15 +213,8 @@ def _busiest_spot(pixels: Array) -> tuple[slice, slice]:
 
 def _text(text: str, longest: int = 70) -> str:
     """A file name in characters that the font has; the others are written as escapes."""
-    text = "".join(c if ord(c) in _glyphs() else ascii(c)[1:-1] for c in printable(text))
+    text = "".join(c if ord(c) in glyphs() else ascii(c)[1:-1] for c in printable(text))
     return text if len(text) <= longest else "…" + text[1 - longest :]
-
-
-@cache
-def _glyphs() -> frozenset[int]:
-    return frozenset(
-        font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
-    )
 
 
 def _saved(figure: Figure, suffix: str = "png") -> bytes:

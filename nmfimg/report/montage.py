@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from nmfimg.arrays import Array
-from nmfimg.imaging.picture import Style
-from nmfimg.imaging.png import encode_png
+from nmfimg.imaging.picture import Metadata
+from nmfimg.imaging.write import encode_png
 
 _SMALLEST_TILE, _LARGEST_TILE = 96, 320
 _LABEL_WIDTH, _LABEL_HEIGHT, _GAP = 84, 18, 8
@@ -34,4 +34,4 @@ def montage(parts: Array, shares: Array) -> bytes:
             (left, top + _LABEL_HEIGHT),
         )
         draw.text((left, top), f"{index + 1}:  {share:.1%}", font=font, fill="black")
-    return encode_png(np.asarray(sheet), Style())
+    return encode_png(np.asarray(sheet), Metadata())

@@ -21,6 +21,16 @@ def csv_bytes(
     )
 
 
+def weights_csv(names: Sequence[str], weights: Sequence[Sequence[float]]) -> bytes:
+    """A row for each image, and a column for each part."""
+    header = ["image", *(f"part_{number}" for number in range(1, len(weights[0]) + 1))]
+    rows = (
+        [spreadsheet_text(name), *(f"{weight:.7g}" for weight in row)]
+        for name, row in zip(names, weights, strict=True)
+    )
+    return csv_bytes(header, rows, for_spreadsheet=True)
+
+
 def spreadsheet_text(text: str) -> str:
     """A cell that no spreadsheet takes for a formula or a number: those get an apostrophe."""
     text = printable(text)

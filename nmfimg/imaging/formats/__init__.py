@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from nmfimg.arrays import Array
 from nmfimg.errors import InputError
-from nmfimg.imaging.picture import Style
+from nmfimg.imaging.picture import Metadata
 
-COLOUR_TO_GRAY = "colour to gray (--color keeps it)"
+COLOUR_TO_GRAY = "colour to gray"
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Decoded:
     """One frame as stored: gray or RGB samples, perhaps followed by alpha, not yet upright."""
 
     samples: Array
-    style: Style = field(default_factory=Style)
+    metadata: Metadata = field(default_factory=Metadata)
     orientation: int = 1
     is_premultiplied: bool = False
     conversions: list[str] = field(default_factory=list)

@@ -1,62 +1,46 @@
 """The frames of an animated PNG, each laid over what the earlier ones left.
 
-Pillow blends partly transparent frames wrongly and only in 8 bits, and libpng does not blend. So
-each frame is handed to the PNG reader as a file of its own, and blended here.
+Pillow and imagecodecs parse and decode them, but both get some canvases wrong: Pillow's with a
+palette or a picture outside the animation, and imagecodecs' with transparency or a restored region.
 """
 
-import struct
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import Blend, Disposal
 
 from nmfimg.arrays import Array
 from nmfimg.imaging import samples as convert
-from nmfimg.imaging.png import chunk
-
-_CLEAR, _RESTORE = 1, 2
 
 
-def frames(contents: bytes, decode: Callable[[bytes], Array]) -> Iterator[Array]:
+def frames(contents: bytes, *, is_deep: bool) -> Iterator[Array]:
     """RGBA frames. A picture that is not part of the animation counts as the first."""
-    width, height = struct.unpack_from(">2I", contents, 16)
-    canvas = None
-    for control, data, shared in _stored_frames(contents):
-        # A picture outside the animation covers the canvas, and leaves no trace on it.
-        w, h, x, y, dispose, blend = (
-            struct.unpack(">4x4I4x2B", control) if control else (width, height, 0, 0, _CLEAR, 0)
-        )
-        if x + w > width or y + h > height:
-            raise ValueError("a frame lies outside the picture")
-        header = chunk(b"IHDR", struct.pack(">2I", w, h) + contents[24:29])
-        patch = _as_rgba(
-            decode(contents[:8] + header + shared + chunk(b"IDAT", data) + chunk(b"IEND", b""))
-        )
-        if canvas is None:
-            canvas = np.zeros((height, width, 4), patch.dtype)
-        region = np.s_[y : y + h, x : x + w]
+    image: Any = Image.open(io.BytesIO(contents), formats=["PNG"])
+    canvas = np.zeros((image.height, image.width, 4), np.uint16 if is_deep else np.uint8)
+    for index in range(image.n_frames):
+        image.seek(index)
+        image.blend_op = Blend.OP_SOURCE  # So that Pillow hands over the frame as it is stored.
+        left, top, right, bottom = image.info.get("bbox", (0, 0, *image.size))
+        region = np.s_[top:bottom, left:right]
+        patch = _as_rgba(_stored(image, contents, is_deep=is_deep)[region])
         shown = canvas.copy()
-        shown[region] = _over(patch, canvas[region]) if blend else patch
-        if dispose != _RESTORE:
-            canvas[region] = 0 if dispose == _CLEAR else shown[region]
+        shown[region] = _over(patch, canvas[region]) if image.info.get("blend") else patch
+        # A picture outside the animation leaves no trace.
+        disposal = image.info.get("disposal", Disposal.OP_PREVIOUS)
+        if disposal != Disposal.OP_PREVIOUS:
+            canvas[region] = 0 if disposal == Disposal.OP_BACKGROUND else shown[region]
         yield shown
 
 
-def _stored_frames(contents: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
-    """Each frame's control chunk and compressed pixels, and the chunks that all frames share."""
-    control, shared, parts = b"", b"", list[bytes]()
-    position, kind = 8, b""
-    while kind != b"IEND":
-        length, kind = struct.unpack_from(">I4s", contents, position)
-        body = contents[position + 8 : position + 8 + length]
-        position += length + 12
-        if kind in (b"PLTE", b"tRNS"):
-            shared += chunk(kind, body)
-        elif kind in (b"IDAT", b"fdAT"):
-            parts.append(body if kind == b"IDAT" else body[4:])
-        elif kind in (b"fcTL", b"IEND"):
-            if parts:
-                yield control, b"".join(parts), shared
-            control, parts = body, []
+def _stored(image: Image.Image, contents: bytes, *, is_deep: bool) -> Array:
+    if not is_deep:
+        return np.asarray(image.convert("RGBA"))
+    import imagecodecs
+
+    return imagecodecs.apng_decode(contents, image.tell())
 
 
 def _as_rgba(samples: Array) -> Array:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from nmfimg.arrays import Array
 from nmfimg.imaging import samples as convert
-from nmfimg.imaging.formats import check_coded_sizes
+from nmfimg.imaging.formats import check_coded_sizes, damaged
 from nmfimg.imaging.formats.pillow import PillowReader
 
 _JPEG2000_SAMPLINGS = rb"(?:.\x01\x01){1,4}|.\x01\x01(.\x02[\x01\x02])\1"  # Full, 4:2:2 or 4:2:0.
@@ -49,10 +49,12 @@ class Jpeg2000Reader(PillowReader):
 
         contents = self._contents()
         # The codestream opens with three bytes per component: depth, and steps across and down.
-        start = contents.index(b"\xff\x4f\xff\x51") + 42
+        if (start := contents.find(b"\xff\x4f\xff\x51") + 42) < 42:
+            raise damaged("JPEG2000")
         components = contents[start : start + 3 * int.from_bytes(contents[start - 2 : start])]
         if not re.fullmatch(_JPEG2000_SAMPLINGS, components, re.DOTALL):
-            raise ValueError("unsupported subsampling")  # OpenJPEG would print, and go on.
+            # OpenJPEG would print, and go on.
+            raise damaged("JPEG2000", " (unsupported subsampling)")
         samples = imagecodecs.jpeg2k_decode(contents)
         if image.mode == "CMYK":
             return convert.cmyk_to_rgb(samples, conversions)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nmfimg.errors import InputError
 from nmfimg.imaging.formats import Decoded, Reader, check_coded_sizes
-from nmfimg.imaging.picture import Style
+from nmfimg.imaging.picture import Metadata
 from nmfimg.imaging.samples import fill_range
 
 
@@ -30,7 +30,7 @@ class HeicReader(Reader):
         conversions: list[str] = []
         # libheif has turned the picture upright already.
         samples = fill_range(np.asarray(image), 2 ** image.info["bit_depth"] - 1, conversions)
-        style = Style(profile=image.info.get("icc_profile"))
+        metadata = Metadata(profile=image.info.get("icc_profile"))
         return Decoded(
-            samples, style, is_premultiplied=image.premultiplied_alpha, conversions=conversions
+            samples, metadata, is_premultiplied=image.premultiplied_alpha, conversions=conversions
         )

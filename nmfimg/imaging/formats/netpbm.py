@@ -5,7 +5,7 @@ from typing import BinaryIO
 from netpbmfile import NetpbmFile
 
 from nmfimg.errors import InputError
-from nmfimg.imaging.formats import Decoded, Reader
+from nmfimg.imaging.formats import Decoded, Reader, damaged
 from nmfimg.imaging.samples import fill_range
 
 
@@ -31,7 +31,10 @@ class NetpbmReader(Reader):
 
     def decode(self, frame: int, channel: int, *, gray_will_do: bool) -> Decoded:
         netpbm = self._netpbm
-        samples = netpbm.asarray().reshape(netpbm.height, netpbm.width, netpbm.depth)
+        samples = netpbm.asarray()
+        if samples.size != self.pixel_count(0) * netpbm.depth:
+            raise damaged("Netpbm")
+        samples = samples.reshape(netpbm.height, netpbm.width, netpbm.depth)
         if samples.dtype == bool:
             samples = ~samples  # In a PBM, 1 is ink.
         conversions: list[str] = []

@@ -16,7 +16,7 @@ from nmfimg.imaging.formats import (
     Reader,
     too_large,
 )
-from nmfimg.imaging.picture import Resolution, Style
+from nmfimg.imaging.picture import Metadata, Resolution
 
 _ORIENTATION = 0x0112
 _JPEG_EXIF_RESOLUTION = 0x011A
@@ -43,7 +43,7 @@ class PillowReader(Reader):
         samples = self._samples(image, frame, conversions, gray_will_do=gray_will_do)
         return Decoded(
             samples,
-            Style(_resolution(image), image.info.get("icc_profile")),
+            Metadata(_resolution(image), image.info.get("icc_profile")),
             _orientation(image),
             conversions=conversions,
         )

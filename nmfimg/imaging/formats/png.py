@@ -2,7 +2,6 @@
 reads the header and libpng, through imagecodecs, reads the pixels.
 """
 
-import io
 import math
 import re
 import struct
@@ -13,7 +12,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from nmfimg.arrays import Array
-from nmfimg.imaging.formats import Decoded, apng, too_large
+from nmfimg.imaging.formats import Decoded, apng, damaged, too_large
 from nmfimg.imaging.formats.pillow import PillowReader
 
 # Editors leave more than Pillow's 1 MB of history in a PNG's text.
@@ -23,6 +22,8 @@ PngImagePlugin.MAX_TEXT_CHUNK = 32 << 20
 class PngReader(PillowReader):
     def __init__(self, file: BinaryIO, format_name: str, max_pixels: int) -> None:
         head = file.read(26)
+        if len(head) < 26:
+            raise damaged("PNG")
         width, height, self._depth, self._colour_type = struct.unpack(">16x2I2B", head)
         # Pillow fills an animation's canvas before it looks at the size.
         if head[8:16] == b"\0\0\0\rIHDR" and width * height > max_pixels:
@@ -56,14 +57,7 @@ class PngReader(PillowReader):
         return np.asarray(imagecodecs.png_decode(contents))
 
     def _animated(self, frame: int) -> Array:
-        def still(contents: bytes) -> Array:
-            reader = PngReader(io.BytesIO(contents), self._format, self._max_pixels)
-            return reader.decode(0, 0, gray_will_do=False).samples
-
         if frame < self._next_frame:
-            self._animation = enumerate(apng.frames(self._contents(), still))
+            self._animation = enumerate(apng.frames(self._contents(), is_deep=self._depth == 16))
         self._next_frame = frame + 1
-        for index, samples in self._animation:
-            if index == frame:
-                return samples
-        raise ValueError("it has fewer frames than it declares")
+        return next(samples for index, samples in self._animation if index == frame)

@@ -16,7 +16,7 @@ from nmfimg.arrays import Array
 from nmfimg.errors import InputError
 from nmfimg.imaging import samples as convert
 from nmfimg.imaging.formats import Decoded, Reader, damaged
-from nmfimg.imaging.picture import UNITS_PER_INCH, Resolution, Style
+from nmfimg.imaging.picture import UNITS_PER_INCH, Metadata, Resolution
 
 _GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB)
@@ -69,15 +69,23 @@ class TiffReader(Reader):
             raise InputError("is a tiled volume; save it as a stack of pages")
         page, sample = divmod(channel, _channels_in(layout))
         with _refusing_damage():
-            stored = self._read_page(series, pages[page]).reshape(layout.shaped)
+            stored = self._read_page(series, pages[page])
+        if stored.size != layout.size:
+            raise damaged("TIFF")
+        stored = stored.reshape(layout.shaped)
         samples = np.moveaxis(stored[:, 0, :, :, 0], 0, -1) if len(stored) > 1 else stored[0, 0]
         if _channels_in(layout) > 1:
             samples = samples[..., sample : sample + 1]
         conversions: list[str] = []
+        orientation, profile = layout.tags.valueof("Orientation"), layout.iccprofile
         return Decoded(
             _as_gray_or_rgb(samples, layout, conversions),
-            Style(self._resolution(layout), layout.iccprofile, is_tiff=True),
-            orientation=int(layout.tags.valueof("Orientation", 1)),
+            Metadata(
+                self._resolution(layout),
+                profile if isinstance(profile, bytes) else None,
+                is_tiff=True,
+            ),
+            orientation=orientation if isinstance(orientation, int) else 1,
             is_premultiplied=EXTRASAMPLE.ASSOCALPHA in layout.extrasamples[:1],
             conversions=conversions,
         )
@@ -90,10 +98,10 @@ class TiffReader(Reader):
         page = series[index]
         if page is None:
             raise InputError("this frame is stored in another file")
-        if any(
-            offset + count > handle.size
-            for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True)
-        ):
+        offsets, counts = page.dataoffsets, page.databytecounts
+        if len(offsets) != len(counts) or not _are_integers(*offsets, *counts):
+            raise damaged("TIFF")
+        if any(offset + count > handle.size for offset, count in zip(offsets, counts, strict=True)):
             raise InputError("is cut short: its pixels run past the end of the file")
         return np.asarray(page.asarray())
 
@@ -101,9 +109,10 @@ class TiffReader(Reader):
         if resolution := _ome_resolution(self._tiff.ome_metadata or ""):
             return resolution
         unit = (self._tiff.imagej_metadata or {}).get("unit") or _UNITS.get(page.resolutionunit)
-        if not unit or "XResolution" not in page.tags or "YResolution" not in page.tags:
+        fractions = [page.tags.valueof(f"{axis}Resolution") for axis in "XY"]
+        if not unit or any(np.shape(fraction) != (2,) for fraction in fractions):
             return None
-        (x, x_per), (y, y_per) = page.tags["XResolution"].value, page.tags["YResolution"].value
+        (x, x_per), (y, y_per) = fractions
         return Resolution(x / x_per, y / y_per, str(unit)) if x and y and x_per and y_per else None
 
 
@@ -139,6 +148,8 @@ def _frames(tiff: tifffile.TiffFile) -> Iterator[_Frame]:
         page = series.keyframe
         if page.is_reduced or page.is_mask or series.name.lower() in _NOT_FRAMES:
             continue
+        if not (_are_integers(*page.shaped, page.tilewidth, page.tilelength) and page.size > 0):
+            raise damaged("TIFF")
         count = series.size // page.size
         if series.nbytes > tiff.filehandle.size and count > len(tiff.pages):
             raise InputError("is cut short, or its other frames are stored in other files")
@@ -152,6 +163,11 @@ def _frames(tiff: tifffile.TiffFile) -> Iterator[_Frame]:
         yield from (
             _Frame(series, pages) for pages in by_channel.reshape(-1, by_channel.shape[-1]).tolist()
         )
+
+
+def _are_integers(*values: object) -> bool:
+    """tifffile passes on a tag's value whatever its type."""
+    return all(isinstance(value, int | np.integer) for value in values)
 
 
 def _model(page: Any) -> Any:
@@ -174,6 +190,10 @@ def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
     colours = {PHOTOMETRIC.SEPARATED: 4, PHOTOMETRIC.PALETTE: 1}.get(
         model, 1 if model in _GRAY else 3
     )
+    if model in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
+        raise InputError(_RAW)
+    if samples.shape[2] < colours:
+        raise damaged("TIFF", " (too few samples for its colour model)")
     has_alpha = (
         bool(page.extrasamples) and page.extrasamples[0] in _ALPHA and samples.shape[2] > colours
     )
@@ -189,6 +209,8 @@ def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
         if colour.dtype.kind == "u":
             colour = ~colour
     elif model == PHOTOMETRIC.PALETTE:
+        if np.shape(page.colormap)[:1] != (3,) or stored.max() >= page.colormap.size // 3:
+            raise damaged("TIFF")
         table = page.colormap.T
         if page.bitspersample <= 8:  # Some writers leave such a table's values unscaled.
             table = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
@@ -201,8 +223,6 @@ def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
         # The JPEG decoder has done it already, if it saw the three planes together.
         if page.compression not in _JPEG or page.planarconfig == PLANARCONFIG.SEPARATE:
             colour = convert.ycbcr_to_rgb(colour)
-    elif model in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
-        raise InputError(_RAW)
     elif model not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB):
         raise InputError(f"has the unsupported colour model {getattr(model, 'name', model)}")
     return np.concatenate([colour, alpha], axis=2) if has_alpha else colour

@@ -1,0 +1,97 @@
+"""`factor`, for one input."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from nmfimg.arrays import Array
+from nmfimg.commands.factor_job import FactorJob
+from nmfimg.imaging import planes, write
+from nmfimg.imaging.picture import Picture
+from nmfimg.outputs import factor_file
+from nmfimg.outputs.record import Record
+from nmfimg.parallel import own_threads
+from nmfimg.pipeline.fit import Fit, fit
+from nmfimg.pipeline.prepare import Matrices, prepare
+from nmfimg.pipeline.rank_search import smallest_rank_reaching
+from nmfimg.pipeline.scene import read_image
+from nmfimg.pipeline.settings import Settings, Watcher
+from nmfimg.report.log import log_csv
+
+
+class _Reconstruction(NamedTuple):
+    fit: Fit
+    pixels: Array
+    psnr: float
+    """Of the pixels that a reader of the written file will get."""
+
+
+class _FailedFit(Exception):
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+
+
+@own_threads()
+def run(job: FactorJob, watch: Watcher | None = None) -> Record:
+    """A dry run takes the same steps, up to the fit. A failure before the fit is raised."""
+    began, settings = time.perf_counter(), job.settings
+    scene = read_image(job.source, settings)
+    natural_suffix = write.natural_suffix(scene.dtype, scene.metadata)
+    image = job.output or job.path(natural_suffix)
+    suffix = image.suffix or natural_suffix
+    write.check_capacity(suffix, scene.shape, scene.dtype)
+    outputs = job.outputs(scene.sha256, image)
+    if record := job.unchanged(outputs):
+        return record
+    outputs.check()
+
+    matrices = prepare(scene, settings)
+    rank = matrices.rank(settings)
+    if job.dry_run:
+        return replace(settings.record(job.source), output=str(image))
+    try:
+        result = _reconstruction(matrices, rank, settings, suffix, watch)
+    except _FailedFit as failed:
+        # The log shows what went wrong, and no picture can be mistaken for a result.
+        record = replace(failed.fit.record(job.source), psnr=None)
+        contents = {job.log_path: log_csv(failed.fit.log)}
+    else:
+        record = replace(result.fit, psnr=result.psnr).record(job.source)
+        record = replace(record, output=str(image), kkt_residual=result.fit.kkt_residual())
+        matrices.planes.clear()  # The largest arrays; encoding can use their room.
+        contents = _contents(job, outputs.paths, result, suffix)
+    return outputs.write(replace(record, seconds=time.perf_counter() - began), contents)
+
+
+def _reconstruction(
+    matrices: Matrices, rank: int, settings: Settings, suffix: str, watch: Watcher | None
+) -> _Reconstruction:
+    def attempt(rank: int) -> tuple[float, _Reconstruction]:
+        fitted = fit(matrices, rank, settings, watch)
+        if fitted.failure:
+            raise _FailedFit(fitted)
+        pixels = planes.render(fitted.planes, matrices.scene.dtype)
+        psnr = matrices.psnr(write.as_written(Picture(pixels), suffix))
+        return psnr, _Reconstruction(fitted, pixels, psnr)
+
+    if settings.psnr:
+        return smallest_rank_reaching(matrices, settings.psnr, attempt)
+    return attempt(rank)[1]
+
+
+def _contents(
+    job: FactorJob, paths: list[Path], result: _Reconstruction, suffix: str
+) -> dict[Path, bytes]:
+    fitted, pixels, scene = result.fit, result.pixels, result.fit.matrices.scene
+    image = write.encode(Picture(pixels, scene.metadata), suffix)
+    contents = {paths[0]: image, job.log_path: log_csv(fitted.log)}
+    if (path := job.path(".npz")) in paths:
+        factors = factor_file.Factors(fitted.planes, scene.dtype, scene.metadata)
+        contents[path] = factor_file.encode(factors)
+    if (path := job.path(".plot.png")) in paths:
+        from nmfimg.report.figures import factor_figure
+
+        title = f"{job.source.name}, rank {len(fitted.planes[0].H)}"
+        contents[path] = factor_figure(title, scene.pixels, pixels, scene.known, fitted.log)
+    return contents

@@ -1,0 +1,108 @@
+"""`parts`: factor a stack with each image as one column, and write the parts and their weights."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nmfimg.arrays import Array
+from nmfimg.imaging import write
+from nmfimg.imaging.picture import Metadata
+from nmfimg.imaging.planes import FactoredPlane
+from nmfimg.outputs import factor_file
+from nmfimg.outputs.names import FOLDER_RECORD
+from nmfimg.outputs.overwrite import OutputSet
+from nmfimg.outputs.record import Record
+from nmfimg.parallel import own_threads
+from nmfimg.pipeline.fit import fit
+from nmfimg.pipeline.prepare import prepare
+from nmfimg.pipeline.settings import Settings, Watcher
+from nmfimg.pipeline.stack import Stack, StackFiles
+from nmfimg.report.log import log_csv
+from nmfimg.report.montage import montage
+from nmfimg.report.tables import weights_csv
+
+_RESULTS = ("parts.png", "parts.tif", "factors.npz", "weights.csv")
+_SAMPLES_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class PartsJob:
+    source: Path
+    """The first argument, which stands for them all in the record."""
+    paths: Sequence[Path]
+    settings: Settings
+    out_dir: Path
+    plot: bool = False
+    force: bool = False
+
+
+@own_threads()
+def run(job: PartsJob, watch: Watcher | None = None) -> Record:
+    began, settings = time.perf_counter(), job.settings
+    files = StackFiles(job.paths, settings)
+    log, plot = job.out_dir / "log.csv", job.out_dir / "plot.png"
+    outputs = OutputSet(
+        record_path=job.out_dir / FOLDER_RECORD,
+        asked_for=[*(job.out_dir / name for name in _RESULTS), log, *[plot] * job.plot],
+        optional=[plot],
+        byproducts=[log, plot],
+        inputs=settings.inputs(job.source, *job.paths),
+        input_sha256=files.sha256,
+        changed_options=settings.changed_options,
+        force=job.force,
+    )
+    if not files.unreadable:  # Otherwise reading fails, and names them all.
+        if record := outputs.unchanged():
+            return replace(record, input=str(job.source), output=str(job.out_dir))
+        outputs.check()
+
+    stack = files.read(watch)
+    matrices = prepare(stack, settings)
+    fitted = fit(matrices, matrices.rank(settings), settings, watch)
+    kkt_residual = fitted.kkt_residual()
+    W, H, offset = fitted.planes[0]
+    W, H, _ = plane = FactoredPlane(*stack.whole_parts(W, H), offset)
+
+    contents = {log: log_csv(fitted.log)}
+    if not fitted.failure:
+        contents = dict(zip(outputs.paths, _results(stack, plane), strict=False)) | contents
+        if plot in outputs.paths:
+            from nmfimg.report.figures import parts_figure
+
+            courses = H if len(job.paths) == 1 else None
+            contents[plot] = parts_figure(_samples(stack, W, H), courses, fitted.log)
+    record = replace(
+        replace(fitted, planes=[plane]).record(job.source),
+        output=str(job.out_dir),
+        images=len(stack.names),
+        kkt_residual=kkt_residual,
+        zero_share=1 - np.count_nonzero(W) / W.size,
+        seconds=time.perf_counter() - began,
+    )
+    return outputs.write(record, contents)
+
+
+def _results(stack: Stack, plane: FactoredPlane) -> list[bytes]:
+    """The contents of `_RESULTS`, in order."""
+    parts = np.ascontiguousarray(plane.W.T, np.float32).reshape(-1, *stack.shape)
+    lengths = np.linalg.norm(plane.H.astype(np.float64), axis=1)
+    factors = factor_file.Factors([plane], stack.dtype, stack.metadata, stack.shape, stack.names)
+    return [
+        montage(parts, lengths / (lengths.sum() or 1.0)),
+        write.encode_tiff(parts, Metadata(stack.metadata.resolution), is_stack=True),
+        factor_file.encode(factors),
+        weights_csv(stack.names, plane.H.T.tolist()),
+    ]
+
+
+def _samples(stack: Stack, W: Array, H: Array) -> list[tuple[str, Array, Array]]:
+    """A few images, evenly spread, each with its reconstruction."""
+    samples = []
+    for index in np.unique(np.linspace(0, len(stack.names) - 1, _SAMPLES_SHOWN).astype(int)):
+        original = np.full(stack.shape, np.nan)
+        original.ravel()[stack.seen] = stack.pixels[:, index]
+        samples.append((stack.names[index], original, (W @ H[:, index]).reshape(stack.shape)))
+    return samples

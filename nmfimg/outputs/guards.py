@@ -1,0 +1,76 @@
+"""Refusals that hold with or without a record, and writing files that have none."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from nmfimg import streams
+from nmfimg.errors import InputError, blaming
+from nmfimg.outputs import atomic
+from nmfimg.outputs.ownership import sha256
+
+
+def check_writable(path: Path, inputs: Sequence[Path], piped_sha256: str | None = None) -> None:
+    """Refuse a place that --force cannot make right.
+
+    `piped_sha256` is of an input that came through a pipe, whose file only its bytes can tell.
+    """
+    with blaming(f"cannot write {path}"):
+        if there := streams.regular_file(path, is_output=True):
+            sources = filter(None, map(streams.regular_file, inputs))
+            if any(os.path.samestat(there, source) for source in sources) or (
+                piped_sha256 and not streams.is_stream(path) and sha256(path) == piped_sha256
+            ):
+                raise InputError("it is an input; write somewhere else")
+        if streams.is_stream(path):
+            return
+        if path.exists() and not there:
+            raise InputError("it is not a regular file")
+        folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
+        if not folder.is_dir():
+            raise InputError(f"{folder.name or folder} is not a folder")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise InputError("the folder is not writable; choose another with --out-dir")
+
+
+def refuse_to_replace(
+    foreign: Sequence[Path], cause: str | None = None, at_stake: Sequence[Path] = ()
+) -> None:
+    """Raise if there is a `cause` or a `foreign` file, naming all that --force would replace."""
+    causes = [cause] if cause else []
+    if foreign:
+        verb, pronoun = ("is", "it") if len(foreign) == 1 else ("are", "them")
+        causes.append(f"{_listed(foreign)} {verb} in the way (not a result of nmfimg, or edited)")
+    if causes:
+        replaced = _listed(at_stake) if {*at_stake} - {*foreign} else pronoun
+        raise InputError(f"{', and '.join(causes)}; --force replaces {replaced}")
+
+
+def write_unrecorded(
+    contents: Iterable[tuple[Path, bytes]], first: Path, inputs: Sequence[Path], *, force: bool
+) -> None:
+    """With no record to prove ownership, a file in the way may hold only the same bytes."""
+
+    def checked() -> Iterator[tuple[Path, bytes]]:
+        foreign = []
+        for path, data in contents:
+            check_writable(path, inputs)
+            if not force and os.path.lexists(path) and not _is_start_of(path, data):
+                foreign.append(path)
+            yield path, data
+        refuse_to_replace(foreign)
+
+    check_writable(first, inputs)
+    with atomic.locked(first):
+        atomic.write_whole(checked(), first)
+
+
+def _is_start_of(path: Path, data: bytes) -> bool:
+    """True also of what a power cut has left of `data`."""
+    is_small = path.is_file() and path.stat().st_size <= len(data)
+    return is_small and data.startswith(path.read_bytes().rstrip(b"\0"))
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    *others, last = map(str, paths)
+    return f"{', '.join(others)} and {last}" if others else last

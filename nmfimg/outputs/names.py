@@ -1,0 +1,61 @@
+"""The names of results, and how to tell a result from an input."""
+
+import os
+import re
+from pathlib import Path
+
+from nmfimg import defaults, streams
+from nmfimg.outputs.ownership import own_files
+from nmfimg.outputs.record import read_record
+
+FOLDER_RECORD = "record.json"
+"""The record of `parts` and `compare`, which fill a folder."""
+FRAMES_SUFFIX = ".images"
+"""Ends the name of the folder that `reconstruct` fills."""
+_RESULT_NAME = re.compile(
+    r"(?P<stem>(?P<source>.+)\.nmf[\d.]+(dB|pct)?(-[a-z0-9-]+)?)"
+    r"\.(png|tif|csv|json|npz|plot\.png|npz\.png|npz\.tif)",
+    re.DOTALL,
+)
+
+
+def input_name(source: Path) -> str:
+    return "stdin" if source == streams.STANDARD else source.name
+
+
+def frame_names(labels: list[str], suffix: str) -> list[str]:
+    """A label comes from a file. Numbered and flattened, it cannot lead out of the folder."""
+    digits = len(str(len(labels)))
+    safe = (re.sub(r"[^\w.-]", "_", label)[-50:] for label in labels)
+    return [f"{index:0{digits}}-{label}{suffix}" for index, label in enumerate(safe)]
+
+
+def has_result_name(path: Path) -> bool:
+    """photo.jpg.nmf64.png has. scan.nmf2.png may be the user's, unless more speaks for it."""
+    match = _RESULT_NAME.fullmatch(path.name)
+    return path.name.endswith(f".npz{FRAMES_SUFFIX}") or (
+        match is not None
+        and (
+            os.path.splitext(match["source"])[1].lower() in defaults.INPUT_SUFFIXES
+            or os.path.isfile(path.parent / match["source"])
+            or read_record(path.parent / f"{match['stem']}.json") is not None
+        )
+    )
+
+
+def may_be_named_record(name: str) -> bool:
+    """Whether it could be the record of results whose names do not give them away."""
+    return name.endswith(".json") and not _RESULT_NAME.fullmatch(name)
+
+
+def is_listed_result(path: Path) -> bool:
+    """Whether a record beside the file proves it to be nmfimg's own."""
+    stem = path.name.removesuffix(".plot.png") if path.name.endswith(".plot.png") else path.stem
+    for name in (f"{stem}.json", FOLDER_RECORD):
+        if record := read_record(path.parent / name):
+            try:
+                if path.name == name or own_files(record, path.parent, only=path.name):
+                    return True
+            except OSError:
+                return False  # As an input, it will be reported.
+    return False

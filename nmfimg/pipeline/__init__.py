@@ -1,0 +1,1 @@
+"""From files to factors: `scene` or `stack` reads, `prepare` makes matrices, `fit` factors them."""

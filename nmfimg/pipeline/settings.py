@@ -1,0 +1,113 @@
+"""The options that decide a result, and the names that follow from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from nmfimg import defaults
+from nmfimg.errors import blaming
+from nmfimg.outputs.ownership import sha256
+from nmfimg.outputs.record import Record
+
+Rank = int | str | None
+"""A number of components, a share of the shorter side such as "50%", or None for the default."""
+Watcher = Callable[[str], None]
+"""Told, in a few words, how far a job has got."""
+
+_SOLVER_OPTIONS = ("init", "solver", "seed", "max_iter", "tol", "max_time", "sparsity")
+_CLASSIC_OPTIONS = ("alpha", "beta", "gamma")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A new field's default must be what nmfimg did before it had that option."""
+
+    rank: Rank = None
+    psnr: float | None = None
+    init: str = defaults.INIT
+    solver: str = defaults.SOLVER
+    seed: int = 0
+    max_iter: int = defaults.MAX_ITER
+    tol: float = defaults.TOL
+    max_time: float | None = None
+    alpha: float | None = None
+    beta: float | None = None
+    gamma: float | None = None
+    sparsity: float = 0.0
+    color: bool = False
+    frame: int | None = None
+    channel: int | None = None
+    data_range: float | None = None
+    resize: tuple[int, int] | None = None
+    mask: Path | None = None
+    max_pixels: int = defaults.MAX_PIXELS
+
+    def rank_for(self, largest_rank: int) -> int:
+        if isinstance(self.rank, int):
+            return self.rank
+        if self.rank is None:
+            return max(1, min(defaults.RANK, largest_rank // 2))
+        return max(1, int(Decimal(self.rank.removesuffix("%")) * largest_rank / 100))
+
+    def inputs(self, *sources: Path) -> list[Path]:
+        """Every file that a run reads, and so must never overwrite."""
+        return [*sources, self.mask] if self.mask else list(sources)
+
+    @cached_property
+    def mask_sha256(self) -> str | None:
+        with blaming(f"--mask {self.mask}"):
+            return sha256(self.mask) if self.mask else None
+
+    def solver_options(self) -> dict[str, Any]:
+        """The keyword arguments of `factorize`."""
+        names = _SOLVER_OPTIONS + (_CLASSIC_OPTIONS if self.solver == "adm-classic" else ())
+        return {name: getattr(self, name) for name in names}
+
+    def recorded(self, largest_rank: int) -> dict[str, Any]:
+        """Equal dictionaries mean equal results, given the same input."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        del values["mask"], values["max_pixels"]
+        if self.rank is None and self.psnr is None:
+            values["rank"] = self.rank_for(largest_rank)
+        resize = self.resize and f"{self.resize[0]}x{self.resize[1]}"
+        return values | {"resize": resize, "mask_sha256": self.mask_sha256}
+
+    def changed_options(self, record: Record, lists: dict[str, Any] | None = None) -> list[str]:
+        """The options that differ from a record's. One that it lacks had its default.
+
+        `lists` are those of `compare`, which stand in for single settings.
+        """
+        largest_rank = record.largest_rank or min(record.width or 1, record.height or 1)
+        stored = Settings().recorded(largest_rank) | (record.settings or {})
+        wanted = self.recorded(largest_rank) | (lists or {})
+        return [
+            f"--{key.removesuffix('_sha256').replace('_', '-')}"
+            for key in wanted | stored
+            if wanted.get(key) != stored.get(key)
+        ]
+
+    def record(self, source: Path | None, status: str = "planned") -> Record:
+        """What is known of a run before it begins."""
+        name = str(source) if source else None
+        return Record(status, name, init=self.init, solver=self.solver, seed=self.seed)
+
+    def tag(self) -> str:
+        """What `factor` adds to an input's name, such as "nmf64-random"."""
+        size = (
+            f"{self.psnr:.10g}dB"
+            if self.psnr
+            else str(self.rank or defaults.RANK).replace("%", "pct")
+        )
+        words = [
+            f"nmf{size}",
+            self.frame is not None and f"frame{self.frame}",
+            self.channel is not None and f"channel{self.channel}",
+            self.color and "color",
+            self.solver != defaults.SOLVER and self.solver,
+            self.init != defaults.INIT and self.init,
+            self.seed != 0 and f"seed{self.seed}",
+        ]
+        return "-".join(word for word in words if isinstance(word, str))
