@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -18,6 +19,8 @@ COMMAND = [sys.executable, "-m", "nmfimg"]
 DATA = (
     Path(os.environ["NMFIMG_TEST_DATA"]).resolve() if os.environ.get("NMFIMG_TEST_DATA") else None
 )
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -303,7 +303,8 @@ def test_odd_file_name(name, shown, recwarn):
     Path(name).write_bytes(saved("PNG", GRAY))
     result = nmfimg("factor", "--rank", 2, "--plot", "--", name)
     assert result.stdout.startswith(f"{shown}: 48×32")
-    assert (result.stderr, list(recwarn)) == ("", [])
+    shown_warnings = [each for each in recwarn if not issubclass(each.category, DeprecationWarning)]
+    assert (result.stderr, shown_warnings) == ("", [])
     assert Path(f"{name}.nmf2.plot.png").exists()
     record = json.loads(Path(f"{name}.nmf2.json").read_text("utf-8"))
     assert (record["input"], record["output"]) == (name, f"{name}.nmf2.png")

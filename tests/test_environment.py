@@ -157,16 +157,19 @@ def test_no_command_needs_fcntl_or_posix_signals():
     assert len(os.listdir("out")) == 2 * 4 + 1 + 6
 
 
-@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
-def test_a_file_system_without_locks(a, number, monkeypatch, recwarn):
+@pytest.mark.parametrize("number", [None, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_writers_take_turns_with_or_without_locks(a, number, monkeypatch, recwarn):
     def fail(*_):
         raise OSError(number, os.strerror(number))
 
     def count_up(_):
         with atomic.locked(Path("count")):
-            Path("count").write_text(str(int(Path("count").read_text()) + 1))
+            count = int(Path("count").read_text())
+            time.sleep(0.001)
+            Path("count").write_text(str(count + 1))
 
-    monkeypatch.setattr("fcntl.flock", fail)
+    if number:
+        monkeypatch.setattr("fcntl.flock", fail)
     factor(a)
     assert (set(snapshot()), list(recwarn)) == ({"a.png", *RESULTS}, [])
     Path("count").write_text("0")

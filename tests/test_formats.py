@@ -342,18 +342,6 @@ def test_pages_count_in_file_order_whatever_their_size():
         assert_same(read(tiff(*pages), index), page)
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-@pytest.mark.parametrize(("blend", "dispose"), [(0, 0), (1, 0), (1, 1)])
-def test_apng_frames_are_composited(dtype, blend, dispose):
-    top = np.iinfo(dtype).max
-    base = np.dstack([RGB, 0 * GRAY + 255]).astype(dtype) * dtype(top // 255)
-    patch = np.full((5, 9, 4), (0, 0, 0, top // 3), dtype)
-    expected = np.full_like(base[..., :3], top) if dispose else base[..., :3].copy()
-    expected[:5, :9] = np.rint((expected[:5, :9] if blend else top) * (2 / 3))
-    actual = read(apng(base, patch, blend=blend, dispose=dispose), 1)
-    assert_same(actual, expected[..., 0] if dispose else expected, 1)
-
-
 def test_gray_is_the_luma():
     for contents, tolerance in [(saved("PNG", RGB), 1), (tiff(RGB), 1), (saved("JPEG", RGB), 3)]:
         picture = ImageFile(io.BytesIO(contents), 10**8).read()

@@ -317,7 +317,7 @@ def test_ctrl_c_writes_nothing(a):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         Path("pipe").write_bytes(a.read_bytes())  # Returns once the command is reading.
         process.send_signal(signal.SIGINT)
-        assert process.communicate()[1] == "nmfimg: interrupted\n"
+        assert process.communicate(timeout=60)[1] == "nmfimg: interrupted\n"
     assert process.returncode == 130
     assert set(snapshot()) == {"a.png"}
 

@@ -47,7 +47,8 @@ def write_whole(contents: Iterable[tuple[Path, bytes]], owner: Path, *, sync: bo
 @contextmanager
 def locked(owner: Path, other_files: Iterable[Path] = ()) -> Iterator[None]:
     """Be the only writer of the result named `owner`, and clear up after one that was killed."""
-    import filelock
+    with warnings.catch_warnings(action="ignore"):  # It warns where Python lacks `fcntl`.
+        import filelock
 
     lock, marker = _lock_files(owner)
     with ExitStack() as stack:
@@ -59,7 +60,7 @@ def locked(owner: Path, other_files: Iterable[Path] = ()) -> Iterator[None]:
             except OSError as error:
                 if error.errno not in _NO_LOCKS:
                     raise
-                with warnings.catch_warnings(action="ignore"):
+                with warnings.catch_warnings(action="ignore"):  # It warns of any lifetime.
                     stack.enter_context(filelock.SoftFileLock(marker, lifetime=_MARKER_SECONDS))
             # Removed while it is held, so whoever waits on this file starts again with a new one.
             stack.callback(_remove, lock)
