@@ -21,6 +21,9 @@ INTRODUCTION = """\
 Results go to standard output, and progress and errors to standard error. With `-o -` or `--log -`
 the summary goes to standard error too. The progress bar appears only on a terminal, and `NO_COLOR`
 is honoured. Put `--` before a file name that starts with a dash.
+
+A failure that nmfimg did not foresee says that it is a bug. `NMFIMG_TRACEBACK=1` prints the
+traceback of any failure.
 """
 
 

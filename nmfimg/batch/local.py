@@ -17,8 +17,6 @@ from nmfimg.outputs.record import Record
 _IDLE_WORKER_BYTES = 100e6
 # Peak use, with room for deep samples and a mask.
 _BYTES_PER_PIXEL = {False: 16, True: 40}
-# glibc would hand each image's arrays back to the kernel, and fault them in again for the next.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "16000000", "MALLOC_TRIM_THRESHOLD_": "64000000"}
 
 
 @dataclass
@@ -81,7 +79,7 @@ class LocalPool:
         # OpenBLAS's own variable, if the user has set it, comes before this one.
         threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(self._threads))}
         return loky.ProcessPoolExecutor(
-            1, env=threads | _KEEP_FREED_MEMORY, initializer=_start_worker, initargs=(os.getpid(),)
+            1, env=threads, initializer=_start_worker, initargs=(os.getpid(),)
         )
 
 

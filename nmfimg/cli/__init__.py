@@ -58,7 +58,7 @@ def _raise_again(lost: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> None:
-    # Collecting while NumPy loads, and again on exit, costs a tenth of a small run.
+    # Collecting while NumPy loads, and again on exit, costs a sixth of a small run.
     gc.set_threshold(100_000)
     sys.unraisablehook = _raise_again
     console.prepare_streams()
