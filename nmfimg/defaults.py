@@ -30,21 +30,6 @@ OUTPUT_FORMATS = {
 # What counts as an image inside a folder. A file that is named directly may be called anything.
 INPUT_SUFFIXES = {
     *OUTPUT_FORMATS,
-    *[
-        ".jpe",
-        ".jfif",
-        ".mpo",
-        ".apng",
-        ".gif",
-        ".avif",
-        ".heic",
-        ".heif",
-        ".hif",
-        ".jp2",
-        ".j2k",
-        ".pbm",
-        ".pgm",
-        ".ppm",
-        ".pnm",
-    ],
+    *(".jpe", ".jfif", ".mpo", ".apng", ".gif", ".avif", ".heic", ".heif", ".hif"),
+    *(".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm"),
 }

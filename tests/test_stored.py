@@ -134,6 +134,9 @@ def test_torn_record(a, tear):
     factor(a, "-o", "x.png")
     for path in Path().glob("*.json"):
         path.write_bytes(tear(path.read_bytes()))
+    os.utime("a.png.nmf64.csv", (4e9, 4e9))  # As if edited since.
+    assert refused(a).startswith("a.png.nmf64.csv is in the way")
+    Path("a.png.nmf64.csv").unlink()
     assert factor(a)["status"] == "ok"
     Path("x.csv").write_bytes(b"")
     assert refused(a, "-o", "x.png").startswith("x.png is in the way")

@@ -52,7 +52,7 @@ class OutputSet:
             or not (record and self.record_path)
             or (record.status, record.input_sha256) != ("ok", self.input_sha256)
             or self.changed_options(record)
-            or any(path != streams.NULL and streams.is_stream(path) for path in self.paths)
+            or {*self.paths} - {*self._files, streams.NULL}
         ):
             return None
         whole = own.items() & (record.files or {}).items()
@@ -106,7 +106,9 @@ class OutputSet:
             left = {name: digest for name, digest in earlier.items() if name not in named}
             record = replace(record, earlier_files=left)
             first, last = (f"{each.to_json(indent=2)}\n".encode() for each in (pending, record))
-            atomic.write_whole([(path, first), *files.items(), (path, last)], path, sync=True)
+            # Under the user's own names, only the record can prove a file to be ours.
+            steps = [(path, first), *files.items(), (path, last)]
+            atomic.write_whole(steps, path, sync=self.is_named)
         return record
 
     def _replaceable(self, record: Record | None, own: dict[str, str]) -> dict[str, str]:
@@ -147,7 +149,8 @@ class OutputSet:
             return False
         # The proof is lost, but a name that nmfimg made up is not one that a user would choose.
         is_made_up = not self.is_named and path.name.startswith(self.record_path.stem)
-        return path == self.record_path or is_made_up or is_torn(path)
+        is_older = path.stat().st_mtime_ns <= self.record_path.stat().st_mtime_ns
+        return path == self.record_path or (is_made_up and is_older) or is_torn(path)
 
     def _touch_if_older(self, paths: Sequence[Path]) -> None:
         """Or `make` would run its rule for ever."""
@@ -165,7 +168,7 @@ class OutputSet:
     def _look(self) -> tuple[Record | None, dict[str, str]]:
         """The stored record, and the hashes of the files that it proves to be ours."""
         if self.record_path and (record := read_record(self.record_path)):
-            return record, own_files(record, self.record_path.parent.resolve())
+            return record, own_files(record, self.record_path.parent)
         return None, {}
 
     @cached_property
