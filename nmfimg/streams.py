@@ -18,12 +18,13 @@ NULL = Path(os.devnull)
 
 def is_stream(path: Path) -> bool:
     """Whether the name says nothing of where the bytes come from, or go to."""
-    return (
-        path in (STANDARD, NULL)
-        or str(path) in ("/dev/stdin", "/dev/stdout", "/dev/stderr")
-        or os.path.dirname(path) in ("/dev/fd", "/proc/self/fd")
-        or _kind(path) in (stat.S_IFIFO, stat.S_IFCHR)
-    )
+    return path == NULL or is_descriptor(path) or _kind(path) in (stat.S_IFIFO, stat.S_IFCHR)
+
+
+def is_descriptor(path: Path) -> bool:
+    """Whether it stands for a file that the shell has opened."""
+    is_standard = str(path) in ("-", "/dev/stdin", "/dev/stdout", "/dev/stderr")
+    return is_standard or os.path.dirname(path) in ("/dev/fd", "/proc/self/fd")
 
 
 @contextmanager

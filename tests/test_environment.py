@@ -103,7 +103,8 @@ def test_a_log_goes_to_any_stream(log):
     [
         *("a.png -r 13", "a.png --frame 1", "a.png --channel 1", "a.png --mask deep.png"),
         *("deep.png -o x.jpg", "cut.png", "mine.csv", "a.png --max-pixels 9", "infinite.tif"),
-        "a.png -o /dev/null --log mine.csv",
+        *("a.png -o /dev/null --log mine.csv", "a.png --out-dir loop", "a.png --log loop/x"),
+        *("a.png --out-dir dangling", "a.png -o /dev/fd/999"),
     ],
 )
 def test_a_dry_run_foresees_each_refusal(a, arguments):
@@ -111,7 +112,9 @@ def test_a_dry_run_foresees_each_refusal(a, arguments):
     Path("cut.png").write_bytes(a.read_bytes()[:99])
     Path("mine.csv").write_text("mine")
     tifffile.imwrite("infinite.tif", np.full((3, 3), np.inf))
-    assert refused(*arguments.split())
+    Path("loop").symlink_to("loop")
+    Path("dangling").symlink_to("nowhere")
+    assert "bug" not in refused(*arguments.split())
 
 
 def test_a_dry_run_names_the_file_that_a_run_writes():

@@ -303,7 +303,12 @@ def test_dry_run_and_quiet(a):
     [
         *("-", "- a.png", "a.png a.png -o x.png", ". --log x.csv", "a.png -o - --json"),
         *("a.png -o - --log -", "a.png -o - --plot", "a.png -o x.png --out-dir d", "a.png -j 0"),
-        *("a.png -o x.png --log x.json", "a.png -r 2 --psnr 20"),
+        *(
+            "a.png -o x.png --log x.json",
+            "a.png -r 2 --psnr 20",
+            "a.png -o d/x.png --log d",
+            "/dev/stdin",
+        ),
     ],
 )
 def test_wrong_usage(arguments):

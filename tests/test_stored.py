@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, SAMPLES, factor, nmfimg, records
+from conftest import ROOT, SAMPLES, factor, nmfimg, pixels, records
+from PIL import Image
 from test_overwrite import image, refused, snapshot, whole_record
 
 from nmfimg.cli import cli
@@ -92,7 +93,7 @@ TEARS = {
     "zeros": lambda data: bytes(len(data)),
     "one byte": lambda data: data[:1],
     "half": lambda data: data[: len(data) // 2].rstrip(b"\n"),
-    "zeros after half": lambda data: data[: len(data) // 2].ljust(len(data), b"\0"),
+    "zeros after half": lambda data: data[: min(len(data) // 2, 4096)].ljust(len(data), b"\0"),
 }
 EDITS = {
     "appended": lambda data: data + b"note",
@@ -106,6 +107,7 @@ EDITS = {
 @pytest.mark.parametrize("name", ["x.png", "x.tif", "x.csv", "x.npz"])
 def test_torn_file_is_redone(a, name, tear):
     arguments = (a, "-o", "x.tif" if name == "x.tif" else "x.png")
+    Image.fromarray(np.tile(pixels(a), (8, 8))).save(a)
     factor(*arguments, "--save-factors")
     Path(name).write_bytes(tear(Path(name).read_bytes()))
     assert factor(*arguments, "--dry-run")["status"] == "planned"
@@ -122,10 +124,37 @@ def test_edited_file_is_not_taken_for_a_torn_one(a, name, edit):
     assert f"{name} is in the way" in refused(*arguments)
 
 
-def test_table_with_rows_deleted_is_edited(a):
-    factor(a, "-o", "x.png")
-    Path("x.csv").write_bytes(b"".join(Path("x.csv").read_bytes().splitlines(True)[:3]))
-    assert "x.csv is in the way" in refused(a, "-o", "x.png")
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("x.csv", lambda data: b"".join(data.splitlines(True)[:3])),
+        ("x.csv", lambda data: b"".join(data.splitlines(True)[:-1]) + b"my note"),
+        ("x.tif", lambda data: data[:-32] + bytes(32)),
+        ("x.json", lambda data: b'{\n  "status": "mine"}\n'),
+    ],
+    ids=["rows deleted", "a note", "painted black", "own JSON"],
+)
+def test_an_edit_at_the_end_is_no_tear(a, name, edit):
+    factor(a, "-o", "x.tif")
+    Path(name).write_bytes(edit(Path(name).read_bytes()))
+    assert name in refused(a, "-o", "x.tif")
+
+
+def test_factors_beside_a_torn_record_are_kept_in_step(a):
+    factor(a, "--save-factors")
+    Path("a.png.nmf64.json").write_bytes(b"")
+    assert "a.png.nmf64.npz" in factor(image(a, 1))["files"]
+
+
+def test_rebuilt_images_are_no_inputs_and_survive_another_encoder():
+    nmfimg(*STACK)
+    nmfimg("reconstruct", "out/factors.npz", "--frame", 1)
+    assert "no images" in factor("out", code=1)["error"]
+    shutil.copy(RELEASED / "photo.png.nmf8.png", "old.png")
+    nmfimg("reconstruct", RELEASED / "photo.png.nmf8.npz", "-o", "old.png")
+    assert Path("old.png").read_bytes() == (RELEASED / "photo.png.nmf8.png").read_bytes()
+    shutil.copy(RELEASED / "photo.png", "old.png")
+    nmfimg("reconstruct", RELEASED / "photo.png.nmf8.npz", "-o", "old.png", code=1)
 
 
 @pytest.mark.parametrize("tear", TEARS.values(), ids=TEARS)

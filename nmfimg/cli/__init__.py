@@ -15,6 +15,7 @@ from nmfimg.cli.compare import compare
 from nmfimg.cli.factor import factor
 from nmfimg.cli.parts import parts
 from nmfimg.cli.reconstruct import reconstruct
+from nmfimg.errors import describe
 
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
@@ -77,5 +78,9 @@ def main() -> None:
         status = error.exit_code
     except click.Abort:
         status = EXIT_INTERRUPTED
+    except OSError as error:  # As when --help meets a full disk.
+        console.error(describe(error))
+        console.discard(sys.stdout.fileno())
+        status = 1
     gc.freeze()
     sys.exit(status)

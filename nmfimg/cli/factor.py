@@ -109,8 +109,8 @@ def _check_places(
     )
     refuse(is_batch and streams.STANDARD in inputs, "Standard input must be the only input.")
     refuse(
-        job.source == streams.STANDARD and not (job.output or job.out_dir),
-        "Standard input needs -o or --out-dir.",
+        streams.is_descriptor(job.source) and not (job.output or job.out_dir),
+        "Standard input or a pipe needs -o or --out-dir.",
     )
     refuse(
         is_remote and streams.STANDARD in (job.source, job.output, job.log),
@@ -121,8 +121,10 @@ def _check_places(
         "--save-factors and --plot need a file name for -o.",
     )
     if job.log and not job.streams_image:
-        others = [*map(job.path, (".png", ".tif", ".json", ".npz", ".plot.png")), job.output or ""]
-        refuse(
-            os.path.realpath(job.log) in map(os.path.realpath, others),
-            "--log needs a name of its own.",
-        )
+        others = [
+            job.output or job.path(".png"),
+            *map(job.path, (".tif", ".json", ".npz", ".plot.png")),
+        ]
+        log, *taken = (Path(os.path.realpath(path)) for path in (job.log, *others))
+        is_clash = any(log.is_relative_to(path) or path.is_relative_to(log) for path in taken)
+        refuse(is_clash, "--log needs a name of its own.")

@@ -96,6 +96,18 @@ def encode_png(pixels: Array, metadata: Metadata) -> bytes:
     return b"".join([whole[:_PNG_HEADER_BYTES], chunks.getvalue(), whole[_PNG_HEADER_BYTES:]])
 
 
+def has_pixels_of(png: bytes, own_png: bytes) -> bool:
+    import imagecodecs
+
+    is_alike = png[:_PNG_HEADER_BYTES] == own_png[:_PNG_HEADER_BYTES]
+    try:
+        return is_alike and np.array_equal(
+            imagecodecs.png_decode(png), imagecodecs.png_decode(own_png)
+        )
+    except imagecodecs.PngError:
+        return False
+
+
 def encode_tiff(pixels: Array, metadata: Metadata, *, is_stack: bool = False) -> bytes:
     """An uncompressed TIFF; in ImageJ's dialect if it is a stack or has one of ImageJ's units."""
     import tifffile

@@ -23,10 +23,12 @@ def check_writable(path: Path, inputs: Sequence[Path], piped_sha256: str | None 
             ):
                 raise InputError("it is an input; write somewhere else")
         if streams.is_stream(path):
+            if path not in (streams.STANDARD, streams.NULL):
+                path.stat()  # Fails for a descriptor that is not open.
             return
         if path.exists() and not there:
             raise InputError("it is not a regular file")
-        folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
+        folder = next(filter(os.path.lexists, path.absolute().parents), path)
         if not folder.is_dir():
             raise InputError(f"{folder.name or folder} is not a folder")
         if not os.access(folder, os.W_OK | os.X_OK):
@@ -40,7 +42,7 @@ def refuse_to_replace(
     causes = [cause] if cause else []
     if foreign:
         verb, pronoun = ("is", "it") if len(foreign) == 1 else ("are", "them")
-        causes.append(f"{_listed(foreign)} {verb} in the way (not a result of nmfimg, or edited)")
+        causes.append(f"{_listed(foreign)} {verb} in the way (edited, or not on nmfimg's record)")
     if causes:
         replaced = _listed(at_stake) if {*at_stake} - {*foreign} else pronoun
         raise InputError(f"{', and '.join(causes)}; --force replaces {replaced}")
@@ -55,9 +57,12 @@ def write_unrecorded(
         foreign = []
         for path, data in contents:
             check_writable(path, inputs)
-            if not force and os.path.lexists(path) and not _is_start_of(path, data):
+            if force or not os.path.lexists(path) or _is_start_of(path, data):
+                yield path, data
+            elif _is_same_png(path, data):
+                yield path, path.read_bytes()
+            else:
                 foreign.append(path)
-            yield path, data
         refuse_to_replace(foreign)
 
     check_writable(first, inputs)
@@ -69,6 +74,15 @@ def _is_start_of(path: Path, data: bytes) -> bool:
     """True also of what a power cut has left of `data`."""
     is_small = path.is_file() and path.stat().st_size <= len(data)
     return is_small and data.startswith(path.read_bytes().rstrip(b"\0"))
+
+
+def _is_same_png(path: Path, data: bytes) -> bool:
+    """Another release's encoder may have written these pixels."""
+    from nmfimg.imaging.write import has_pixels_of
+
+    return (
+        path.suffix.lower() == ".png" and path.is_file() and has_pixels_of(path.read_bytes(), data)
+    )
 
 
 def _listed(paths: Sequence[Path]) -> str:

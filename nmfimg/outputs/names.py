@@ -14,8 +14,11 @@ FRAMES_SUFFIX = ".images"
 """Ends the name of the folder that `reconstruct` fills."""
 _RESULT_NAME = re.compile(
     r"(?P<stem>(?P<source>.+)\.nmf[\d.]+(dB|pct)?(-[a-z0-9-]+)?)"
-    r"\.(png|tif|csv|json|npz|plot\.png|npz\.png|npz\.tif)",
+    r"\.(png|tif|csv|json|npz|plot\.png|npz(-frame\d+)?\.(png|tif))",
     re.DOTALL,
+)
+_REBUILT_NAME = re.compile(
+    r"(?P<source>.+\.npz)((?P<folder>\.images)|(-frame\d+)?\.(png|tif))", re.DOTALL
 )
 
 
@@ -33,13 +36,13 @@ def frame_names(labels: list[str], suffix: str) -> list[str]:
 def has_result_name(path: Path) -> bool:
     """photo.jpg.nmf64.png has. scan.nmf2.png may be the user's, unless more speaks for it."""
     match = _RESULT_NAME.fullmatch(path.name)
-    return path.name.endswith(f".npz{FRAMES_SUFFIX}") or (
-        match is not None
-        and (
-            os.path.splitext(match["source"])[1].lower() in defaults.INPUT_SUFFIXES
-            or os.path.isfile(path.parent / match["source"])
-            or read_record(path.parent / f"{match['stem']}.json") is not None
-        )
+    rebuilt = _REBUILT_NAME.fullmatch(path.name)
+    if rebuilt and (rebuilt["folder"] or os.path.isfile(path.parent / rebuilt["source"])):
+        return True
+    return match is not None and (
+        os.path.splitext(match["source"])[1].lower() in defaults.INPUT_SUFFIXES
+        or os.path.isfile(path.parent / match["source"])
+        or read_record(path.parent / f"{match['stem']}.json") is not None
     )
 
 

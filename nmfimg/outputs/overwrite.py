@@ -41,7 +41,7 @@ class OutputSet:
     @cached_property
     def paths(self) -> list[Path]:
         """All that is to be written, but the record."""
-        kept = [path for path in self.optional if self._name(path) in self._found[1]]
+        kept = [path for path in self.optional if self._is_own(path, *self._found)]
         return list(dict.fromkeys([*self.asked_for, *kept]))
 
     def unchanged(self, *, is_dry_run: bool = False) -> Record | None:
@@ -184,6 +184,9 @@ class OutputSet:
         folder = (self.record_path or path).parent
         if path.parent == folder:
             return path.name
-        path, folder = path.parent.resolve() / path.name, folder.resolve()
+        path, folder = (
+            Path(os.path.realpath(path.parent), path.name),
+            Path(os.path.realpath(folder)),
+        )
         is_reachable = path.drive == folder.drive
         return Path(os.path.relpath(path, folder) if is_reachable else path).as_posix()

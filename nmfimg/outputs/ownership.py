@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import re
 import zlib
 from pathlib import Path
 from typing import BinaryIO
 
+from nmfimg import defaults
 from nmfimg.outputs.record import Record
 
 _DISK_BLOCK = 4096
@@ -56,11 +58,20 @@ def is_torn(path: Path, whole_prefixes: str | None = None) -> bool:
     if not remains or not whole_prefixes:
         return not remains
     whole_length, _, whole_checks = whole_prefixes.partition(":")
-    # A person who shortens a table leaves whole lines.
-    has_whole_lines = data.endswith(b"\n") and b"\0" not in data and len(data) % _DISK_BLOCK
     return (
-        not has_whole_lines
-        and whole_length.isdecimal()
+        whole_length.isdecimal()
         and len(remains) < int(whole_length)
         and whole_checks.startswith(prefixes(remains).partition(":")[2])
+        and not _may_be_edited(path, data, remains, int(whole_length))
     )
+
+
+def _may_be_edited(path: Path, data: bytes, remains: bytes, whole_length: int) -> bool:
+    """Whether a person could have left this ending. The checks stop short of it."""
+    if -len(remains) % _DISK_BLOCK < 4:  # It ends where a disk block does, but for some zeros.
+        return False
+    if path.suffix.lower() in (".tif", ".tiff", ".bmp"):
+        return len(data) >= whole_length  # Its last rows may have been painted black.
+    is_text = path.suffix.lower() not in (*defaults.OUTPUT_FORMATS, ".npz")
+    ends_within_a_row = re.search(rb"(\A[\w,]*|\n[\d.,e+-]+|,[\d.e+-]*)\Z", data[-200:])
+    return is_text and data == remains and not ends_within_a_row

@@ -94,7 +94,9 @@ def is_torn_record(path: Path) -> bool:
     """Whether the file is what a power cut leaves of a record: blank, or its first part."""
     remains = _contents(path).rstrip(b"\0")
     is_ours = _OPENING.startswith(remains[: len(_OPENING)])
-    return os.path.isfile(path) and is_ours and b"\n}" not in remains
+    return (
+        os.path.isfile(path) and is_ours and b"\n}" not in remains and not remains.endswith(b"}\n")
+    )
 
 
 def _contents(path: Path) -> bytes:

@@ -219,5 +219,5 @@ def _text(text: str, longest: int = 70) -> str:
 
 def _saved(figure: Figure, suffix: str = "png") -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=suffix, dpi=110)
+    figure.savefig(buffer, format=suffix, dpi=110, metadata={"Date": None})
     return buffer.getvalue()

@@ -3,6 +3,9 @@
 import logging
 import os
 from functools import cache
+from typing import Any
+
+from nmfimg.errors import InputError
 
 # It remarks on a faulty matplotlibrc, and on building its font cache.
 logging.getLogger("matplotlib").addHandler(logging.NullHandler())
@@ -16,6 +19,8 @@ try:
     from matplotlib.figure import Figure
     from matplotlib.patches import Rectangle
     from matplotlib.ticker import MaxNLocator
+except UnicodeDecodeError:
+    raise InputError("matplotlib cannot start, as a matplotlibrc file is not UTF-8") from None
 finally:
     if _backend is not None:
         os.environ["MPLBACKEND"] = _backend
@@ -24,7 +29,11 @@ __all__ = ["Axes", "Figure", "MaxNLocator", "Rectangle", "glyphs", "new_figure"]
 
 
 def new_figure(width: float, height: float) -> Figure:
-    matplotlib.rcdefaults()
+    # Not `rcdefaults`, which reads the user's style files.
+    plain: Any = {
+        key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"
+    }
+    matplotlib.rcParams.update(plain)
     return Figure((width, height), layout="constrained")
 
 
