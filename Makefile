@@ -1,5 +1,5 @@
 PYTHON ?= python3
-NEWEST_PYTHON ?= 3.15
+NEWEST_PYTHON ?= 3.14
 BIN := .venv/bin
 # The public files that docs/performance.md lists. Tests that need them skip without.
 DATA ?= $(NMFIMG_TEST_DATA)

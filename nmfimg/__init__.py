@@ -7,16 +7,17 @@ if TYPE_CHECKING:
     from nmfimg.core.api import factorize, nndsvd
     from nmfimg.core.diagnostics import kkt_residual
     from nmfimg.core.result import HistoryRow, Result, StopReason
+    from nmfimg.pipeline.read import read
 
 __version__ = "0.2.0.dev0"
-__all__ = ["HistoryRow", "Result", "StopReason", "factorize", "kkt_residual", "nndsvd"]
+__all__ = ["HistoryRow", "Result", "StopReason", "factorize", "kkt_residual", "nndsvd", "read"]
 
 
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that `nmfimg --help` does not wait for NumPy.
     if name in __all__:
-        for module in ("api", "diagnostics", "result"):
-            if name in (names := vars(import_module(f"nmfimg.core.{module}"))):
+        for module in ("core.api", "core.diagnostics", "core.result", "pipeline.read"):
+            if name in (names := vars(import_module(f"nmfimg.{module}"))):
                 return names[name]
     raise AttributeError(f"module 'nmfimg' has no attribute {name!r}")
 

@@ -1,6 +1,7 @@
 """Failures that a user can mend, bugs of ours, and how either is put into words."""
 
 import os
+import re
 import sys
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,10 @@ TRACEBACK_VARIABLE = "NMFIMG_TRACEBACK"
 
 class InputError(Exception):
     """A file, or the way it was asked for, cannot be used. The message names the cause."""
+
+
+class Overflow(InputError, ValueError):
+    """Values too large for their float type, which only a finished fit shows."""
 
 
 class UnreadableFiles(InputError):
@@ -46,6 +51,8 @@ def show_traceback_if_asked(error: BaseException) -> None:
 
 def was_raised_in(error: BaseException, libraries: tuple[str, ...]) -> bool:
     """Whether the last call that nmfimg made went into one of these libraries, and failed there."""
+    if isinstance(error, TypeError) and re.search("(keyword|positional) argument", str(error)):
+        return False  # A wrong call, which compiled code reports from within.
     is_in_library, step = False, error.__traceback__
     while step:
         # A frame of compiled Cython has only its file's name.

@@ -1,14 +1,11 @@
 """Random animated PNGs, against the format's rules worked in floats."""
 
-import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
-from test_formats import chunk
-
-from nmfimg.imaging.read import ImageFile
+from test_formats import chunk, frame_count, read
 
 PALETTE = np.random.default_rng(0).integers(0, 256, (256, 4), np.uint8)
 SAMPLES_OF_COLOUR_TYPE = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
@@ -62,10 +59,10 @@ def animation(rng, depth, colour_type):
 def test_frames_are_composited(depth, colour_type, capfd):
     for seed in range(20):
         contents, frames = animation(np.random.default_rng(seed), depth, colour_type)
-        image, top = ImageFile(io.BytesIO(contents), 100), 2**depth - 1
-        assert image.frames == len(frames)
+        top = 2**depth - 1
+        assert frame_count(contents) == len(frames)
         for index in [*range(len(frames)), 1]:
             over_white = top * (frames[index][..., :3] + 1 - frames[index][..., 3:])
-            found = np.atleast_3d(image.read(index, color=True).pixels)
+            found = np.atleast_3d(read(contents, index))
             assert abs(found - over_white).max() < 2.5
     assert not capfd.readouterr().err

@@ -1,7 +1,6 @@
 """Bad input gives a short error and the right exit code, and leaves the folder as it was."""
 
 import errno
-import io
 import json
 import os
 import re
@@ -16,11 +15,22 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from conftest import COMMAND, ROOT, factor, nmfimg
-from test_formats import GENERATED, GRAY, RGB, RGBA, STACK, apng, chunk, read, saved, tiff
+from test_formats import (
+    GENERATED,
+    GRAY,
+    RGB,
+    RGBA,
+    STACK,
+    apng,
+    chunk,
+    frame_count,
+    read,
+    saved,
+    tiff,
+)
 
 from nmfimg.cli import cli
 from nmfimg.errors import InputError
-from nmfimg.imaging.read import ImageFile
 
 BUG = "this is a bug in nmfimg"
 
@@ -249,7 +259,7 @@ def test_max_pixels_is_exact(name):
 @pytest.mark.parametrize("name", VALID)
 def test_truncation_gives_the_picture_or_an_error(name, capfd):
     whole = VALID[name]
-    last = ImageFile(io.BytesIO(whole), 10**8).frames - 1
+    last = frame_count(whole) - 1
     cuts = np.random.default_rng(0).integers(1, len(whole), 60)
     for cut in {*cuts, *range(1, 30), *range(len(whole) - 30, len(whole))}:
         frame = last * (cut % 2)
@@ -315,8 +325,8 @@ def test_odd_file_name(name, shown, recwarn):
     ("function", "arguments"),
     [
         ("imaging.formats.pillow._resolution", ["factor", "in.png"]),
-        ("imaging.formats.tiff._model", ["factor", "in.tif"]),
-        ("imaging.read._upright", ["parts", "in.png", "in.tif", "--out-dir", "out"]),
+        ("imaging.formats.tiff_tags._model", ["factor", "in.tif"]),
+        ("imaging.colour._upright", ["parts", "in.png", "in.tif", "--out-dir", "out"]),
         ("pipeline.fit.log_rows", ["compare", "in.png"]),
         ("outputs.factor_file._plane", ["reconstruct", ROOT / "tests/fixtures/version1-gray.npz"]),
     ],
@@ -345,6 +355,6 @@ def test_a_bug_in_a_worker_costs_one_file_and_shows_its_traceback():
 
 
 def test_the_damage_test_notices_a_bug(monkeypatch, capfd):
-    monkeypatch.setattr("nmfimg.imaging.formats.tiff._model", None)
+    monkeypatch.setattr("nmfimg.imaging.formats.tiff_tags._model", None)
     with pytest.raises(AssertionError, match=BUG):
         test_damage_gives_a_result_or_one_line("TIFF", capfd)

@@ -16,7 +16,9 @@ import tifffile
 from conftest import DATA, factor, nmfimg, pixels
 from PIL import Image, PngImagePlugin
 
+from nmfimg.imaging.formats import Source
 from nmfimg.imaging.read import ImageFile
+from nmfimg.imaging.view import Request
 
 EXPECTED = json.loads((DATA / "formats/expected.json").read_text()) if DATA else {}
 
@@ -108,8 +110,17 @@ def without_photometric(contents):
     return contents[:at] + contents[at - 12 : at] + contents[at + 12 :]
 
 
+def opened(contents, **request):
+    return ImageFile(Source(io.BytesIO(contents), 10**8), Request(**request))
+
+
 def read(contents, frame=None, channel=None):
-    return ImageFile(io.BytesIO(contents), 10**8).read(frame, channel, color=True).pixels
+    return opened(contents, frame=frame, channel=channel, color=channel is None).read().pixels
+
+
+def frame_count(contents):
+    dataset = opened(contents, frame=0, channel=0).view.dataset
+    return dataset.shape[0] if dataset.axes[0] not in "YS" else 1
 
 
 def assert_same(actual, expected, tolerance=0):
@@ -172,13 +183,12 @@ GENERATED = {
     "tiff rgba": (tiff(RGBA, extrasamples=["unassalpha"]), ON_WHITE),
     "tiff associated alpha": (
         tiff(np.dstack([GRAY // 2, 0 * GRAY + 128]), extrasamples=["assocalpha"]), GRAY // 2 + 127),
-    "tiff rgb and other sample": (tiff(RGBA, photometric="rgb", extrasamples=[0]), RGB),
     "tiff float rgba": (tiff(RGBA / 255, photometric="rgb"), ON_WHITE / 255),
     "tiff float rgba to 255": (tiff(RGBA.astype("f"), photometric="rgb"), ON_WHITE.astype("f")),
     "tiff cmyk": (tiff(CMYK, photometric="separated"), RGB),
     "tiff palette": (tiff(GRAY, colormap=PALETTE), np.dstack([GRAY, 0 * GRAY, GRAY])),
     "tiff gray palette": (tiff(GRAY, colormap=PALETTE[[0, 0, 0], ::-1]), ~GRAY),
-    "imagej lut": (tiff(GRAY, imagej=True, colormap=PALETTE), np.dstack([GRAY, 0 * GRAY, GRAY])),
+    "imagej lut": (tiff(GRAY, imagej=True, colormap=PALETTE), GRAY),
     "tiff int8": (tiff(GRAY.view("i1")), GRAY.view("i1")),
     "tiff int32": (tiff(X.astype("i4") * -70001, byteorder=">"), X.astype("i4") * -70001),
     "tiff uint32": (tiff(GRAY16.astype("u4") * 65537), GRAY16.astype("u4") * 65537),
@@ -296,7 +306,8 @@ def test_stack_with_axes_of_length_one():
 
 def test_rows_are_not_taken_for_frames():
     Path("in.tif").write_bytes(tiff(np.dstack([GRAY] * 5), metadata={"axes": "YXC"}))
-    assert "stores each row as a page" in factor("in.tif", "--frame", 0, code=1)["error"]
+    assert "has 5 channels" in factor("in.tif", code=1)["error"]
+    assert_same(read(Path("in.tif").read_bytes(), channel=3), GRAY)
 
 
 def test_channels_may_differ_between_frames():
@@ -324,14 +335,13 @@ def test_frames(name, options):
     Path("in").write_bytes(contents)
     assert "has 3 frames" in factor("in", code=1)["error"]
     assert "has no frame 3" in factor("in", "--frame", 3, code=1)["error"]
-    image = ImageFile(io.BytesIO(contents), 10**8)
     for index in (1, 2, 0):
-        assert_same(image.read(index).pixels, frames[index])
+        assert_same(opened(contents, frame=index).read().pixels, frames[index])
 
 
 def test_deep_avif_animation_is_narrowed_and_says_so():
     contents = imagecodecs.avif_encode(np.stack([RGB16, ~RGB16]) >> 6, level=100, bitspersample=10)
-    picture = ImageFile(io.BytesIO(contents), 10**8).read(1, color=True)
+    picture = opened(contents, frame=1, color=True).read()
     assert_same(picture.pixels, ~RGB, 1)
     assert picture.conversions == ["10 bits narrowed to 8"]
 
@@ -344,7 +354,7 @@ def test_pages_count_in_file_order_whatever_their_size():
 
 def test_gray_is_the_luma():
     for contents, tolerance in [(saved("PNG", RGB), 1), (tiff(RGB), 1), (saved("JPEG", RGB), 3)]:
-        picture = ImageFile(io.BytesIO(contents), 10**8).read()
+        picture = opened(contents).read()
         assert_same(picture.pixels, np.rint(RGB @ [0.299, 0.587, 0.114]).astype("u1"), tolerance)
         assert picture.conversions == ["colour to gray"]
 

@@ -33,6 +33,11 @@ def image(name, seed=0):
     return Path(name)
 
 
+def mask(name, seed=0):
+    Image.fromarray(np.random.default_rng(seed).random((12, 16)) < 0.8).save(name)
+    return Path(name)
+
+
 def snapshot():
     return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
@@ -109,10 +114,14 @@ def test_missing_file_is_redone(a):
     [
         *("--rank 3", "--psnr 15", "--init spa", "--solver adm-classic", "--seed 1", "--tol 1"),
         *("--max-iter 3", "--max-time 9", "--color", "--frame 0", "--channel 0", "--data-range 9"),
-        "--mask a.png",
+        "--mask m.png",
+        "--holes m.png",
+        "--nodata 3",
+        "--dataset 0",
     ],
 )
 def test_other_settings_need_force(a, option):
+    mask("m.png")
     factor(a, "-o", "x.png")
     error = refused(a, "-o", "x.png", *option.split())
     assert option.split()[0] in error
@@ -121,8 +130,8 @@ def test_other_settings_need_force(a, option):
 
 
 def test_changed_mask_needs_force(a):
-    factor(a, "--mask", image("m.png"))
-    assert "--mask" in refused(a, "--mask", image("m.png", 1))
+    factor(a, "--mask", mask("m.png"))
+    assert "--mask" in refused(a, "--mask", mask("m.png", 1))
 
 
 @pytest.mark.parametrize("is_edited_result", [False, True])
@@ -164,7 +173,7 @@ def test_force_does_not_adopt_files_that_it_left_alone(a, second):
     "options", ["-o a.png", "-o soft.png", "-o hard.png", "--log a.png", "--mask m.png -o m.png"]
 )
 def test_an_input_is_never_overwritten(a, options):
-    image("m.png")
+    mask("m.png")
     Path("soft.png").symlink_to(a)
     Path("hard.png").hardlink_to(a)
     assert "is an input" in refused(a, *options.split(), "--force")

@@ -78,7 +78,7 @@ def test_another_file_is_not_replaced():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade nmfimg"),
+        ({"format_version": 3}, "upgrade nmfimg"),
         ({"format_version": None}, "not an nmfimg factor file"),
         ({"W": np.ones((3, 99))}, "do not fit"),
         ({"W": np.full((9, 1), np.nan), "H": np.ones((1, 9))}, "non-finite"),

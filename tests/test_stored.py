@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from conftest import ROOT, SAMPLES, factor, nmfimg, pixels, records
 from PIL import Image
-from test_overwrite import image, refused, snapshot, whole_record
+from test_overwrite import image, mask, refused, snapshot, whole_record
 
 from nmfimg.cli import cli
 from nmfimg.outputs.outdated import may_be_wrong
@@ -186,7 +186,7 @@ def test_torn_files_of_parts_and_reconstruct_are_redone():
 
 @pytest.mark.parametrize("touched", ["a.png", "m.png"])
 def test_unchanged_results_are_no_older_than_their_inputs(a, touched):
-    arguments = (a, "--mask", image("m.png", 1), "-o", "x.png")
+    arguments = (a, "--mask", mask("m.png", 1), "-o", "x.png")
     factor(*arguments)
     for path in Path().iterdir():
         os.utime(path, (1e9, 1e9))

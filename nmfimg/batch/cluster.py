@@ -121,10 +121,9 @@ class ClusterPool:
 
 def with_absolute_paths(job: FactorJob) -> FactorJob:
     """A cluster's workers have working folders of their own."""
-    output, out_dir, log, mask = (
-        path and path.absolute() for path in (job.output, job.out_dir, job.log, job.settings.mask)
-    )
-    settings = replace(job.settings, mask=mask)
+    paths = job.output, job.out_dir, job.log, job.settings.mask, job.settings.holes
+    output, out_dir, log, mask, holes = (path and path.absolute() for path in paths)
+    settings = replace(job.settings, mask=mask, holes=holes)
     return replace(job, output=output, out_dir=out_dir, log=log, settings=settings)
 
 
@@ -133,8 +132,7 @@ def _shared_paths(inputs: Sequence[Path], job: FactorJob) -> Iterator[Path]:
     for argument in {inputs[0], inputs[-1]}:
         images = (found.path for found in discover([argument], Counter()))
         yield from islice(filter(os.path.exists, images), 1)
-    if job.settings.mask:
-        yield job.settings.mask
+    yield from job.settings.inputs()
     for folder in (job.out_dir, job.output and job.output.parent, job.log and job.log.parent):
         if folder and not job.dry_run:
             # Left to the workers, it could be made on a disk of their own.

@@ -4,12 +4,18 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from nmfimg import defaults
 from nmfimg.errors import InputError, UnreadableFiles, describe
+from nmfimg.imaging.bundle import is_zarr
 from nmfimg.outputs.names import has_result_name, is_listed_result, may_be_named_record
+
+_EMPTY = "no images in this folder"
+_UNNAMED = "; videos and data files are read only if they are named"
 
 
 class Found(NamedTuple):
@@ -18,18 +24,27 @@ class Found(NamedTuple):
     """Where it lies under the folder that was named."""
     error: Exception | None = None
     """Set if `path` is a folder that cannot be used."""
+    argument: Path | None = None
+    """What was named: it, or a folder above it."""
+
+
+def is_folder(path: Path) -> bool:
+    """A Zarr folder is one input."""
+    return os.path.isdir(path) and not is_zarr(path)
 
 
 def discover(arguments: Sequence[Path], passed_over: Counter[str]) -> Iterator[Found]:
     """Files in the order given, and folders in sorted order. Counts what it leaves out."""
     for path in dict.fromkeys(arguments):
-        if os.path.isdir(path):
+        if is_folder(path):
             is_empty = True
             for found in _walk(path, Path(), (), passed_over):
                 is_empty = False
-                yield found
+                yield found._replace(argument=path)
             if is_empty:
-                yield Found(path, error=InputError("no images in this folder"))
+                yield Found(
+                    path, error=InputError(_EMPTY + _UNNAMED * bool(passed_over["not images"]))
+                )
         elif (
             len(arguments) > 1
             and os.path.isfile(path)
@@ -37,26 +52,33 @@ def discover(arguments: Sequence[Path], passed_over: Counter[str]) -> Iterator[F
         ):
             passed_over["nmfimg's own"] += 1  # As when `*.png` is run for a second time.
         else:
-            yield Found(path)
+            yield Found(path, argument=path)
 
 
 def stack_files(arguments: Sequence[Path], passed_over: Counter[str]) -> list[Path]:
-    """The images of `parts`, each once and in natural order."""
+    """The files of `parts`, each once: in the order given, and within a folder in natural order."""
+    names = list(map(str, arguments))
+    # A list in alphabetical order is a shell's, which puts 10.pgm before 2.pgm.
+    if names in (sorted(names), sorted(names, key=lambda name: re.sub(r"[\W_]", "", name).lower())):
+        arguments = _in_natural_order(arguments)
     found = list(discover(arguments, passed_over))
-    if unusable := {path: describe(error) for path, _, error in found if error}:
+    if unusable := {item.path: describe(item.error) for item in found if item.error}:
         raise UnreadableFiles(unusable)
-    return sorted(dict.fromkeys(path for path, _, _ in found), key=_natural_order)
+    groups = groupby(found, key=lambda item: item.argument)
+    paths = (_in_natural_order([item.path for item in group]) for _, group in groups)
+    return list(dict.fromkeys(chain(*paths)))
 
 
-def _natural_order(path: Path) -> list[list[str | int]]:
-    """A sort key that puts 2.pgm before 10.pgm."""
-    return [
-        [
-            int(piece) if index % 2 else piece
-            for index, piece in enumerate(re.split(r"([0-9]+)", part))
-        ]
-        for part in path.parts
-    ]
+def _in_natural_order(paths: Sequence[Path]) -> list[Path]:
+    """2 before 10, and 0.25 before 0.5; but 1.9 before 1.10 if there is a 1.1 as well."""
+
+    def key(path: Path, number: str) -> tuple[tuple[str | Decimal, ...], ...]:
+        pieces = (enumerate(re.split(f"({number})", part)) for part in path.parts)
+        return tuple(tuple(Decimal(x) if index % 2 else x for index, x in part) for part in pieces)
+
+    decimal, whole = r"[0-9]+(?:\.[0-9]+)?", "[0-9]+"
+    is_decimal = len({key(path, decimal) for path in paths}) == len(set(paths))
+    return sorted(paths, key=lambda path: key(path, decimal if is_decimal else whole))
 
 
 def _walk(
@@ -74,7 +96,7 @@ def _walk(
             passed_over["hidden"] += 1
         elif has_result_name(path := folder / name):
             passed_over["nmfimg's own"] += 1
-        elif os.path.isdir(path):
+        elif is_folder(path):
             if any(ancestor.is_relative_to(path.resolve()) for ancestor in ancestors):
                 passed_over["link loops"] += 1
             else:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nmfimg import streams
 from nmfimg.commands.factor_job import FactorJob
-from nmfimg.errors import InputError
 from nmfimg.outputs.record import Record
 
 _IDLE_WORKER_BYTES = 100e6
@@ -85,13 +85,14 @@ class LocalPool:
 
 def memory_needed(job: FactorJob) -> float:
     """A generous guess from the header. A file without one fails at once and needs nothing."""
-    from nmfimg.imaging.read import ImageFile
+    from nmfimg.imaging.read import ImageFile, opened
+    from nmfimg.pipeline.scene import request_of
 
     pixels = 0
-    with suppress(InputError, OSError):
-        if job.source.is_file():
-            with job.source.open("rb") as file:
-                pixels = ImageFile(file, job.settings.max_pixels).pixel_count(job.settings.frame)
+    with suppress(Exception):  # The worker meets it again, and reports it.
+        if not streams.is_stream(job.source):
+            with opened(job.source, job.settings.max_pixels) as source:
+                pixels = ImageFile(source, request_of(job.settings)).pixels_at_once
     return _IDLE_WORKER_BYTES + pixels * _BYTES_PER_PIXEL[job.settings.color]
 
 

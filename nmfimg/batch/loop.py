@@ -33,7 +33,7 @@ class Pool(Protocol):
 def jobs_for(arguments: Sequence[Path], template: FactorJob) -> Iterator[FactorJob | Record]:
     """A job for each image, or an error record where there can be none."""
     owners: dict[str, str] = {}
-    for path, subfolder, error in discover(arguments, Counter()):
+    for path, subfolder, error, _ in discover(arguments, Counter()):
         out_dir = template.out_dir and template.out_dir / subfolder
         job = replace(template, source=path, out_dir=out_dir)
         # Only different arguments can lead to one file, or to one output.

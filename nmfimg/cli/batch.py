@@ -80,4 +80,5 @@ def run_batch(
 
 def _kind_of(conversion: str) -> str:
     """A conversion without the number that differs from file to file."""
+    conversion = re.sub(r"^\S+% of", "some of", conversion)
     return re.sub(r"^[\d,]+ |(?<=^offset) \S+", "", conversion)

@@ -104,6 +104,8 @@ def summary(record: "Record") -> list[str]:
     if record.images:
         # `parts` scores the product, not a picture that could be compared with the input.
         size, flawless = f"{record.images} images of {size}", "exact to rounding"
+    size += f" along axis {record.axis}" if record.axis else ""
+    size += f" in {record.dataset}" if record.dataset else ""
     if record.missing_pixels:
         flawless += " where it is known"
     quality = flawless if record.psnr is None else f"PSNR {record.psnr:.2f} dB"

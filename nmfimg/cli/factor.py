@@ -75,12 +75,13 @@ def factor(
     An INPUT is an image, a folder of images, or - for standard input. Running the same command
     again does only what is missing or has changed.
     """
+    from nmfimg.batch.discover import is_folder
     from nmfimg.commands.factor_job import FactorJob
     from nmfimg.pipeline.settings import Settings
 
     places = {name: values.pop(name) for name in _JOB_OPTIONS}
     job = FactorJob(inputs[0], Settings(**values), **places)
-    is_batch = len(inputs) > 1 or (inputs[0] != streams.STANDARD and os.path.isdir(inputs[0]))
+    is_batch = len(inputs) > 1 or (inputs[0] != streams.STANDARD and is_folder(inputs[0]))
     options.check_settings(values, [values["solver"]])
     options.check_outputs(job.output, job.out_dir, job.log, as_json=as_json)
     refuse(values["rank"] and values["psnr"], "Give either --rank or --psnr.")

@@ -90,6 +90,21 @@ reading = (
     _valued(
         "--mask", types.PATH, "FILE", "An image of the same size, black where pixels are missing."
     ),
+    _valued(
+        "--holes",
+        types.PATH,
+        "FILE",
+        "The opposite: white, or opaque on a transparent layer, is missing.",
+    ),
+    _valued(
+        "--nodata",
+        types.SAMPLE_VALUE,
+        "X",
+        "This value is missing, beside any that the file declares.",
+    ),
+    _valued(
+        "--dataset", str, "NAME", "Which variable, dataset, extension or series, by name or number."
+    ),
     frame,
     _valued("--channel", _INDEX, "N", "Which channel, from 0."),
     _valued(
@@ -134,7 +149,9 @@ def check_settings(values: dict[str, Any], solvers: Sequence[str]) -> None:
         has_constants and "adm-classic" not in solvers,
         "--alpha, --beta and --gamma need --solver adm-classic.",
     )
-    refuse(values["mask"] and streams.is_stream(values["mask"]), "--mask needs a file.")
+    refuse(values["mask"] and values["holes"], "Give either --mask or --holes.")
+    for name in "mask", "holes":
+        refuse(values[name] and streams.is_stream(values[name]), f"--{name} needs a file.")
     refuse(
         values.get("color") and values["channel"] is not None, "Give either --color or --channel."
     )

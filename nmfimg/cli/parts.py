@@ -17,6 +17,13 @@ from nmfimg.cli import console, options, types
 @options.out_dir("Where the results go.", required=True)
 @options.rank
 @click.option(
+    "--axis",
+    type=types.AXES,
+    metavar="A",
+    help="The axis that gives the columns: T, C, Z or a number. [default: the only one]",
+)
+@click.option("--color", is_flag=True, help="A column holds all three channels.")
+@click.option(
     "--sparsity",
     type=types.Number(0, 1),
     default=0.0,
@@ -30,6 +37,12 @@ from nmfimg.cli import console, options, types
 @options.force
 @options.group(
     "Reading",
+    click.option(
+        "--shape",
+        type=types.SIZE,
+        metavar="WxH",
+        help="The picture's size, for a cube saved as a matrix.",
+    ),
     click.option(
         "--resize", type=types.SIZE, metavar="WxH", help="Bring every image to this size."
     ),
@@ -49,7 +62,7 @@ def parts(
 ) -> None:
     """Factor many images together, each as one column, into shared parts and their weights.
 
-    The INPUTs are images and folders, or one multi-page TIFF or animation. For --rank, the
+    The INPUTs are images and folders, or stacks, cubes and videos. For --rank, the
     shorter side is the number of images, or of pixels if that is smaller.
     """
     from nmfimg.batch.discover import stack_files

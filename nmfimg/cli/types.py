@@ -48,6 +48,28 @@ class _Size(click.ParamType[Any]):
         self.fail(f"{value!r} is not a width and a height, such as 64x48.", param, ctx)
 
 
+class _SampleValue(click.ParamType[Any]):
+    name = "number"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        number = float(click.FLOAT.convert(value, param, ctx))
+        # A float could not tell the last digits of a 64-bit integer.
+        return (
+            int(value) if 2**53 < abs(number) <= 2**64 and value.lstrip("-").isdecimal() else number
+        )
+
+
+class _Axes(click.ParamType[Any]):
+    name = "axes"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if re.fullmatch("(([TCZISYX]|-?[0-9]{1,2})(,|$))+(?<!,)", text := value.upper()):
+            return str(text)
+        self.fail(f"{value!r} is not T, C, Z or a number, nor a list such as T,Z.", param, ctx)
+
+
 class ListOf(click.ParamType[Any]):
     name = "list"
 
@@ -94,6 +116,8 @@ class _OutputImage(_Output):
 
 
 RANK = _Rank()
+SAMPLE_VALUE = _SampleValue()
+AXES = _Axes()
 SIZE = _Size()
 PATH = _AnyPath()
 OUTPUT = _Output()

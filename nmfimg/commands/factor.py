@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nmfimg.arrays import Array
 from nmfimg.commands.factor_job import FactorJob
-from nmfimg.imaging import planes, write
+from nmfimg.imaging import nodata, planes, write
 from nmfimg.imaging.picture import Picture
 from nmfimg.outputs import factor_file
 from nmfimg.outputs.record import Record
@@ -71,7 +71,9 @@ def _reconstruction(
         fitted = fit(matrices, rank, settings, watch)
         if fitted.failure:
             raise _FailedFit(fitted)
-        pixels = planes.render(fitted.planes, matrices.scene.dtype)
+        scene = matrices.scene
+        pixels = planes.render(fitted.planes, scene.dtype)
+        nodata.restore(pixels, scene.holes, scene.metadata.nodata)
         psnr = matrices.psnr(write.as_written(Picture(pixels), suffix))
         return psnr, _Reconstruction(fitted, pixels, psnr)
 
@@ -84,14 +86,15 @@ def _contents(
     job: FactorJob, paths: list[Path], result: _Reconstruction, suffix: str
 ) -> dict[Path, bytes]:
     fitted, pixels, scene = result.fit, result.pixels, result.fit.matrices.scene
-    image = write.encode(Picture(pixels, scene.metadata), suffix)
+    image = write.encode(Picture(pixels, scene.metadata, holes=scene.holes), suffix)
     contents = {paths[0]: image, job.log_path: log_csv(fitted.log)}
     if (path := job.path(".npz")) in paths:
-        factors = factor_file.Factors(fitted.planes, scene.dtype, scene.metadata)
+        factors = factor_file.Factors(fitted.planes, scene.dtype, scene.metadata, scene.holes)
         contents[path] = factor_file.encode(factors)
     if (path := job.path(".plot.png")) in paths:
         from nmfimg.report.figures import factor_figure
 
+        shown = planes.render(fitted.planes, scene.dtype) if scene.holes is not None else pixels
         title = f"{job.source.name}, rank {len(fitted.planes[0].H)}"
-        contents[path] = factor_figure(title, scene.pixels, pixels, scene.known, fitted.log)
+        contents[path] = factor_figure(title, scene.pixels, shown, scene.known, fitted.log)
     return contents

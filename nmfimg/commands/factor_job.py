@@ -9,7 +9,7 @@ from nmfimg import streams
 from nmfimg.outputs import atomic
 from nmfimg.outputs.names import input_name
 from nmfimg.outputs.overwrite import OutputSet
-from nmfimg.outputs.ownership import sha256
+from nmfimg.outputs.ownership import input_sha256
 from nmfimg.outputs.record import Record
 from nmfimg.pipeline.settings import Settings, Watcher
 
@@ -47,7 +47,7 @@ class FactorJob:
     def log_path(self) -> Path:
         return self.log or (streams.NULL if self.streams_image else self.path(".csv"))
 
-    def outputs(self, input_sha256: str, image: Path) -> OutputSet:
+    def outputs(self, digest: str, image: Path) -> OutputSet:
         factors, plot = self.path(".npz"), self.path(".plot.png")
         return OutputSet(
             record_path=None if self.streams_image else self.path(".json"),
@@ -55,7 +55,7 @@ class FactorJob:
             optional=[factors, plot],
             byproducts=[self.log_path, self.path(".csv"), plot],
             inputs=self.settings.inputs(self.source),
-            input_sha256=input_sha256,
+            input_sha256=digest,
             changed_options=self.settings.changed_options,
             force=self.force,
             is_named=self.output is not None,
@@ -69,7 +69,7 @@ class FactorJob:
     def unchanged_without_decoding(self) -> Record | None:
         if self.force or not os.path.exists(self.path(".json")) or streams.is_stream(self.source):
             return None
-        digest = sha256(self.source)
+        digest = input_sha256(self.source)
         images = [self.output] if self.output else map(self.path, (".png", ".tif"))
         candidates = (self.outputs(digest, image) for image in images if os.path.exists(image))
         return next(filter(None, map(self.unchanged, candidates)), None)

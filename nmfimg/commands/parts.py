@@ -1,5 +1,6 @@
 """`parts`: factor a stack with each image as one column, and write the parts and their weights."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +10,11 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.imaging import write
-from nmfimg.imaging.picture import Metadata
+from nmfimg.imaging.dataset import Coordinates
+from nmfimg.imaging.picture import Metadata, Picture
 from nmfimg.imaging.planes import FactoredPlane
 from nmfimg.outputs import factor_file
+from nmfimg.outputs.factor_file import Factors
 from nmfimg.outputs.names import FOLDER_RECORD
 from nmfimg.outputs.overwrite import OutputSet
 from nmfimg.outputs.record import Record
@@ -19,7 +22,8 @@ from nmfimg.parallel import own_threads
 from nmfimg.pipeline.fit import fit
 from nmfimg.pipeline.prepare import prepare
 from nmfimg.pipeline.settings import Settings, Watcher
-from nmfimg.pipeline.stack import Stack, StackFiles
+from nmfimg.pipeline.stack import Stack, read_stack
+from nmfimg.pipeline.stack_files import StackFiles
 from nmfimg.report.log import log_csv
 from nmfimg.report.montage import montage
 from nmfimg.report.tables import weights_csv
@@ -59,7 +63,7 @@ def run(job: PartsJob, watch: Watcher | None = None) -> Record:
             return replace(record, input=str(job.source), output=str(job.out_dir))
         outputs.check()
 
-    stack = files.read(watch)
+    stack = read_stack(files, watch)
     matrices = prepare(stack, settings)
     fitted = fit(matrices, matrices.rank(settings), settings, watch)
     kkt_residual = fitted.kkt_residual()
@@ -68,16 +72,22 @@ def run(job: PartsJob, watch: Watcher | None = None) -> Record:
 
     contents = {log: log_csv(fitted.log)}
     if not fitted.failure:
-        contents = dict(zip(outputs.paths, _results(stack, plane), strict=False)) | contents
+        contents = (
+            dict(zip(outputs.paths, _results(stack, plane, files.coordinates), strict=False))
+            | contents
+        )
         if plot in outputs.paths:
             from nmfimg.report.figures import parts_figure
 
-            courses = H if len(job.paths) == 1 else None
-            contents[plot] = parts_figure(_samples(stack, W, H), courses, fitted.log)
+            courses = H if files.axis else None
+            contents[plot] = parts_figure(
+                _samples(stack, W, H), courses, files.coordinates, fitted.log
+            )
     record = replace(
         replace(fitted, planes=[plane]).record(job.source),
         output=str(job.out_dir),
         images=len(stack.names),
+        axis=files.axis or None,
         kkt_residual=kkt_residual,
         zero_share=1 - np.count_nonzero(W) / W.size,
         seconds=time.perf_counter() - began,
@@ -85,16 +95,19 @@ def run(job: PartsJob, watch: Watcher | None = None) -> Record:
     return outputs.write(record, contents)
 
 
-def _results(stack: Stack, plane: FactoredPlane) -> list[bytes]:
+def _results(stack: Stack, plane: FactoredPlane, coordinates: Coordinates | None) -> list[bytes]:
     """The contents of `_RESULTS`, in order."""
-    parts = np.ascontiguousarray(plane.W.T, np.float32).reshape(-1, *stack.shape)
+    parts = np.array(plane.W.T, np.float32, order="C").reshape(-1, *stack.layout)
     lengths = np.linalg.norm(plane.H.astype(np.float64), axis=1)
-    factors = factor_file.Factors([plane], stack.dtype, stack.metadata, stack.shape, stack.names)
+    metadata = Metadata(stack.metadata.resolution, georeference=stack.metadata.georeference)
+    if stack.holes is not None and (always := stack.holes.all(axis=0)).any():
+        parts[:, always], metadata = np.nan, replace(metadata, nodata=math.nan)
+    factors = Factors([plane], stack.dtype, stack.metadata, stack.holes, stack.layout, stack.names)
     return [
-        montage(parts, lengths / (lengths.sum() or 1.0)),
-        write.encode_tiff(parts, Metadata(stack.metadata.resolution), is_stack=True),
+        montage(np.nan_to_num(_flattened(parts)), lengths / (lengths.sum() or 1.0)),
+        write.encode_stack(Picture(parts, metadata)),
         factor_file.encode(factors),
-        weights_csv(stack.names, plane.H.T.tolist()),
+        weights_csv(stack.names, coordinates, plane.H.T.tolist()),
     ]
 
 
@@ -102,7 +115,14 @@ def _samples(stack: Stack, W: Array, H: Array) -> list[tuple[str, Array, Array]]
     """A few images, evenly spread, each with its reconstruction."""
     samples = []
     for index in np.unique(np.linspace(0, len(stack.names) - 1, _SAMPLES_SHOWN).astype(int)):
-        original = np.full(stack.shape, np.nan)
-        original.ravel()[stack.seen] = stack.pixels[:, index]
-        samples.append((stack.names[index], original, (W @ H[:, index]).reshape(stack.shape)))
+        pair = np.stack([np.full(len(W), np.nan), W @ H[:, index]])
+        pair[0, stack.seen] = stack.pixels[:, index]
+        original, copy = _flattened(pair.reshape(2, *stack.layout))
+        samples.append((stack.names[index], original, copy))
     return samples
+
+
+def _flattened(images: Array) -> Array:
+    """To be shown: a volume as its brightest values along the depth; gray with no last axis."""
+    flat: Array = np.fmax.reduce(images, axis=1)
+    return flat if flat.shape[3] == 3 else flat[..., 0]

@@ -1,13 +1,12 @@
 """`reconstruct`: a factor file back to an image, or to the images of a stack."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nmfimg import defaults, streams
-from nmfimg.arrays import Array
 from nmfimg.errors import InputError
-from nmfimg.imaging import planes, write
+from nmfimg.imaging import nodata, planes, write
 from nmfimg.imaging.picture import Picture
 from nmfimg.outputs import factor_file, guards, names
 from nmfimg.outputs.factor_file import Factors
@@ -40,14 +39,16 @@ def run(job: ReconstructJob) -> list[Path]:
         names.input_name(job.source),
         write.natural_suffix(factors.dtype, factors.metadata),
     )
+    if factors.layout and factors.layout[0] > 1:
+        suffix = ".tif"  # Each image is a volume.
     if factors.names and job.frame is None and job.output is None:
         folder = job.out_dir or job.source.parent / (name + names.FRAMES_SUFFIX)
         paths = [folder / name for name in names.frame_names(factors.names, suffix)]
-        images = (write.encode(picture, suffix) for picture in _each_frame(factors))
+        images = (_encoded_frames(picture, suffix) for picture in _each_frame(factors))
     else:
         name += suffix if job.frame is None else f"-frame{job.frame}{suffix}"
         paths = [job.output or (job.out_dir or job.source.parent) / name]
-        images = (_encoded(factors, job.frame, path.suffix) for path in paths)
+        images = (_encoded(factors, job.frame, path.suffix, suffix) for path in paths)
 
     if streams.is_stream(paths[0]):
         guards.check_writable(paths[0], [job.source])
@@ -58,30 +59,42 @@ def run(job: ReconstructJob) -> list[Path]:
     return paths
 
 
-def _encoded(factors: Factors, frame: int | None, suffix: str) -> bytes:
+def _encoded(factors: Factors, frame: int | None, suffix: str, natural_suffix: str) -> bytes:
     """`suffix` is empty for a stream."""
-    if factors.frame_shape and frame is None:
-        if suffix and defaults.OUTPUT_FORMATS[suffix.lower()] != "TIFF":
-            raise InputError(
-                "holds many images; give -o a name that ends in .tif, or use --frame or --out-dir"
-            )
-        return write.encode_tiff(_frames(factors, slice(None)), factors.metadata, is_stack=True)
-    if factors.frame_shape and frame is not None:
-        pixels = _frames(factors, slice(frame, frame + 1))[0]
-    else:
-        pixels = planes.render(factors.planes, factors.dtype)
-    suffix = suffix or write.natural_suffix(factors.dtype, factors.metadata)
-    write.check_capacity(suffix, pixels.shape, factors.dtype)
-    return write.encode(Picture(pixels, factors.metadata), suffix)
+    if factors.layout and frame is None:
+        return _encoded_frames(_frames(factors, slice(None)), suffix or ".tif")
+    if factors.layout and frame is not None:
+        return _encoded_frames(_frames(factors, slice(frame, frame + 1)), suffix or natural_suffix)
+    pixels = planes.render(factors.planes, factors.dtype)
+    nodata.restore(pixels, factors.holes, factors.metadata.nodata)
+    picture = Picture(pixels, factors.metadata, holes=factors.holes)
+    return write.encode(picture, suffix or natural_suffix)
+
+
+def _encoded_frames(picture: Picture, suffix: str) -> bytes:
+    count, depth, _, _, colours = picture.pixels.shape
+    if count == depth == 1:
+        pixels = picture.pixels[0, 0] if colours > 1 else picture.pixels[0, 0, :, :, 0]
+        holes = None if picture.holes is None else picture.holes[0, 0]
+        return write.encode(replace(picture, pixels=pixels, holes=holes), suffix)
+    if defaults.OUTPUT_FORMATS[suffix.lower()] != "TIFF":
+        advice = ", or use --frame or --out-dir" * (depth == 1)
+        raise InputError(f"holds many images; give -o a name that ends in .tif{advice}")
+    return write.encode_stack(picture)
 
 
 def _each_frame(factors: Factors) -> Iterator[Picture]:
     for first in range(0, len(factors.names or ()), _FRAMES_AT_ONCE):
-        for pixels in _frames(factors, slice(first, first + _FRAMES_AT_ONCE)):
-            yield Picture(pixels, factors.metadata)
+        some = _frames(factors, slice(first, first + _FRAMES_AT_ONCE))
+        for index, pixels in enumerate(some.pixels):
+            holes = None if some.holes is None else some.holes[index, None]
+            yield replace(some, pixels=pixels[None], holes=holes)
 
 
-def _frames(factors: Factors, which: slice) -> Array:
+def _frames(factors: Factors, which: slice) -> Picture:
     W, H, offset = factors.planes[0]
     frames = planes.render([planes.FactoredPlane(H.T[which], W.T, offset)], factors.dtype)
-    return frames.reshape(-1, *factors.frame_shape or ())
+    frames = frames.reshape(-1, *factors.layout or ())
+    holes = None if factors.holes is None else factors.holes[which]
+    nodata.restore(frames, holes, factors.metadata.nodata)
+    return Picture(frames, factors.metadata, holes=holes)

@@ -38,8 +38,8 @@ def factorize(
     """Find nonnegative W (m×rank) and H (rank×n) with M ≈ W @ H. M is never modified.
 
     Args:
-        M: Any 2-D nonnegative array. float64 is solved in float64, and all else in float32
-            unless that would blur its detail, as on a high pedestal.
+        M: Any 2-D array; entries below zero, such as noise, are fitted as they are. float64 is
+            solved in float64, and all else in float32 unless that would blur its detail.
         rank: The number of components, from 1 to the shorter side of M.
         init: The name of a start, or a pair (W0, H0) of any scale.
         solver: "adm" or "adm-classic".

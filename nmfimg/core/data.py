@@ -35,7 +35,8 @@ class Data:
                 lowest, peak = _bounds(values)
         validate.check_entries(lowest, peak)
 
-        self._values = values
+        self._values, self.has_negatives = values, bool(lowest < 0)
+        peak = max(peak, -float(lowest)) if self.has_negatives else peak
         self.shape: tuple[int, int] = values.shape
         self.known, self.is_filled = known, keep_fill
         self.exponent = 0
@@ -50,7 +51,8 @@ class Data:
         if self.exponent:
             values = np.ldexp(values, -self.exponent)
         by_columns = values.flags.f_contiguous and not values.flags.c_contiguous
-        return Dense(np.asarray(values, dtype, order="F" if by_columns else "C"))
+        values = np.asarray(values, dtype, order="F" if by_columns else "C")
+        return Dense(values, has_negatives=self.has_negatives)
 
     def has_fine_detail(self, rms: float) -> bool:
         """Whether most values differ by little beside `rms`, as on a pedestal or by a hot pixel."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nmfimg.arrays import Array
+from nmfimg.arrays import Array, row_blocks
 from nmfimg.core.linalg import positive_part
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.result import Pair
@@ -12,11 +12,11 @@ _FINGERPRINTS_PER_RANK = 4
 
 
 class Dense(Matrix):
-    """A nonnegative matrix, stored by rows or by columns."""
+    """Stored by rows or by columns."""
 
-    def __init__(self, values: Array) -> None:
+    def __init__(self, values: Array, *, has_negatives: bool = False) -> None:
         super().__init__(values.shape, _row_energies(values))
-        self._values = values
+        self._values, self._has_negatives = values, has_negatives
 
     def times(self, Ht: Array) -> Array:
         return product(self._values, Ht)
@@ -27,8 +27,16 @@ class Dense(Matrix):
     def rows(self, which: slice | Array) -> Array:
         return self._values[which]
 
+    def mean(self) -> float:
+        if not self._has_negatives:
+            return super().mean()
+        blocks = (positive_part(self._values[rows]) for rows in row_blocks(self.shape))
+        return sum(float(block.sum(dtype=np.float64)) for block in blocks) / self._values.size
+
     def exact_factors(self, rank: int) -> Pair | None:
         """If M has at most `rank` different nonzero rows, or columns, they are the components."""
+        if self._has_negatives:
+            return None
         # Equal rows have equal energies, and equal columns agree in any row: both are quick to see.
         telling_row = self._values[self.row_energies.argmax()]
         if by_rows := _repeated_rows(self._values, self.row_energies, rank):

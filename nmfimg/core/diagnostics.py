@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from nmfimg.arrays import Array
 from nmfimg.core import pairs, tuning, validate
 from nmfimg.core.data import Data
-from nmfimg.core.linalg import gram64
+from nmfimg.core.linalg import energy, gram64
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.svd import Sketch
 
@@ -48,6 +48,29 @@ def svd_errors(M: ArrayLike, highest_rank: int) -> Array:
     tails = np.cumsum([0.0, *energies])[::-1][: highest_rank + 1] / (matrix.energy or 1.0)
     errors: Array = np.sqrt(tails + matrix.measured_error(sketch.A, sketch.B) ** 2)
     return errors
+
+
+def is_signed(M: Array, rank: int) -> bool:
+    """Whether M's entries below zero are signal, and not noise about a background of zero.
+
+    A low-rank approximation keeps signal and drops noise. The data are signed if the approximation
+    still goes further below zero than the noise that it has taken in can explain. NaN is missing.
+    """
+    rng, ratio = np.random.default_rng(0), tuning.SIGNED_SHARE
+    picks = (
+        np.sort(rng.permutation(side)[:most])
+        for side, most in zip(M.shape, tuning.SIGN_SAMPLE, strict=True)
+    )
+    sample = M[np.ix_(*picks)].astype(np.float64)
+    known, side = ~np.isnan(sample), min(sample.shape)
+    sample = np.nan_to_num(sample) / (np.nanmax(abs(sample), initial=0) or 1)
+    rank = max(1, min(rank, side // 2))
+    for _ in range(1 if known.all() else tuning.SIGN_COMPLETIONS):
+        basis = np.linalg.eigh(sample.T @ sample).eigenvectors[:, -rank:]
+        approximation = sample @ basis @ basis.T
+        sample = np.where(known, sample, approximation)
+    below = energy(np.minimum(approximation, 0) * known)
+    return below > (ratio + rank / max(side - rank, 1)) * energy(sample - approximation)
 
 
 def truncated_svd(M: ArrayLike, rank: int) -> tuple[Array, Array]:

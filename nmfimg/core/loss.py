@@ -12,7 +12,7 @@ import numpy as np
 from nmfimg.arrays import Array, row_blocks
 from nmfimg.core import tuning
 from nmfimg.core.dense import Dense
-from nmfimg.core.linalg import sum_of_products
+from nmfimg.core.linalg import positive_part, sum_of_products
 from nmfimg.core.matrix import Matrix, Products
 from nmfimg.core.result import Iterate
 
@@ -125,9 +125,8 @@ class Completion(_KnownEntries):
 
 def _rank_one_guess(matrix: Matrix, known: Array) -> tuple[Array, Array]:
     """Row mean × column mean / mean. One made-up average entry each covers lines with none."""
-    m, n = matrix.shape
-    row_sums = matrix.times(np.ones((n, 1), matrix.dtype))
-    column_sums = matrix.transposed_times(np.ones((m, 1), matrix.dtype))
+    row_sums = positive_part(matrix.row_sums())
+    column_sums = positive_part(matrix.transposed_times(np.ones((len(row_sums), 1), matrix.dtype)))
     mean = float(row_sums.sum(dtype=np.float64)) / np.count_nonzero(known)
     row_means = (row_sums + mean) / (known.sum(axis=1)[:, None] + 1)
     column_means = (column_sums + mean) / (known.sum(axis=0)[:, None] + 1)

@@ -40,9 +40,13 @@ class Matrix(ABC):
     def rows(self, which: slice | Array) -> Array:
         """Some rows of M, which the caller must not change."""
 
+    def row_sums(self) -> Array:
+        """As a column."""
+        return self.times(np.ones((self.shape[1], 1), self.dtype))
+
     def mean(self) -> float:
-        row_sums = self.times(np.ones((self.shape[1], 1), self.dtype))
-        return float(row_sums.sum(dtype=np.float64)) / math.prod(self.shape)
+        """With any entry below zero taken as zero, since it sets the size of a start."""
+        return float(self.row_sums().sum(dtype=np.float64)) / math.prod(self.shape)
 
     def gram(self) -> Array:
         """MᵀM or MMᵀ, whichever is smaller, in float64."""

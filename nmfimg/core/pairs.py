@@ -6,9 +6,16 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.core import tuning
-from nmfimg.core.linalg import column_norms, reciprocal, sum_of_products, unit_columns
+from nmfimg.core.linalg import (
+    column_norms,
+    positive_part,
+    reciprocal,
+    sum_of_products,
+    unit_columns,
+)
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.result import Pair
+from nmfimg.errors import Overflow
 
 # With factors and products within this power of two of 1, every square fits in float32.
 _SAFE_EXPONENT = 30
@@ -72,8 +79,8 @@ def on_pedestal(W: Array, Ht: Array, M: Matrix) -> Pair:
 
     Components that share a pedestal are nearly parallel, and updates can then hardly move them.
     """
-    w = unit_columns(M.times(np.ones((M.shape[1], 1), M.dtype)))
-    h = M.transposed_times(w)
+    w = unit_columns(positive_part(M.row_sums()))
+    h = positive_part(M.transposed_times(w))
     detail = M.error(w, h)
     if detail > tuning.FINE_DETAIL or M.error(W, Ht) < tuning.PEDESTAL_GAIN * detail:
         return W, Ht
@@ -96,6 +103,6 @@ def normalised(W: Array, Ht: Array, exponent: int) -> tuple[Array, Array]:
         with np.errstate(over="ignore"):
             H = np.ldexp(H, exponent)
         if not np.isfinite(H).all():
-            raise ValueError(f"the values are so large that H overflows {H.dtype}; scale them down")
+            raise Overflow(f"the values are so large that H overflows {H.dtype}; scale them down")
     # Clipping leaves −0 as it is.
     return abs(W).take(order, axis=1), abs(H)

@@ -120,3 +120,9 @@ PRECISE = 25 * CANCELLATION
 FLOAT32_ERROR = 2e-4
 FINE_DETAIL = 0.05
 """float32 is too coarse for an error below that, if most values differ by under this share."""
+
+# Telling signed data from noise below zero: the rows and columns that are sampled, the rounds that
+# fill their holes, and the share of the residual's energy that noise may leave below zero.
+SIGN_SAMPLE = (8192, 256)
+SIGN_COMPLETIONS = 10
+SIGNED_SHARE = 0.25

@@ -61,10 +61,8 @@ def check_entries(lowest: Any, peak: Any) -> None:
         raise ValueError("keep_fill needs numbers, not NaN, in M")
     if np.isinf(peak) or np.isinf(lowest):
         raise ValueError("M has infinite entries")
-    if lowest < 0:
-        raise ValueError(
-            f"M has negative entries (the lowest is {lowest:g}); subtract its minimum first"
-        )
+    if lowest < 0 and peak <= 0:
+        raise ValueError("M has negative entries and no positive one; subtract its minimum first")
 
 
 def check_rank(rank: int, shape: tuple[int, ...]) -> None:

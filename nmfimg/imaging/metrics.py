@@ -40,9 +40,10 @@ def psnr(original: Array, copy: Array, peak: float, known: Array | None = None) 
     """Over the known pixels; infinite only if they are equal."""
     norm = 0.0
     for rows in row_blocks(original.shape, 1 << 16):
-        difference = np.atleast_3d(_difference(original[rows], copy[rows]))
+        with np.errstate(over="ignore", invalid="ignore"):  # No-data may be any value.
+            difference = np.atleast_3d(_difference(original[rows], copy[rows]))
         if known is not None:
-            difference *= known[rows, :, None]
+            np.copyto(difference, 0, where=~known[rows, :, None])
         norm = math.hypot(norm, _norm(difference.reshape(len(difference), -1)))
     count = original.size * (1 if known is None else np.count_nonzero(known) / known.size)
     return psnr_of_rms(norm, peak) + 10 * math.log10(count)

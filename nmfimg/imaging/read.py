@@ -1,5 +1,6 @@
-"""Open an image file by its content, and read its frames as upright, opaque pictures."""
+"""Open a file by its content, and read the pictures that a user asks for."""
 
+import io
 import logging
 import re
 import warnings
@@ -7,30 +8,64 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
-from typing import BinaryIO
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from nmfimg.arrays import Array, row_blocks
+from nmfimg import streams
 from nmfimg.errors import InputError, was_raised_in
-from nmfimg.imaging import samples as convert
-from nmfimg.imaging.formats import COLOUR_TO_GRAY, Decoded, Reader, damaged, too_large
+from nmfimg.imaging import bundle, colour
+from nmfimg.imaging.dataset import Dataset
+from nmfimg.imaging.formats import Source, cut_short, damaged, too_large
 from nmfimg.imaging.picture import Picture
+from nmfimg.imaging.view import Request, Role, View
 
-# Signature, format, and the reader's module and class. A module is imported only when needed.
-_FORMATS = (
-    (rb"\xff\xd8\xff", "JPEG", "pillow", "PillowReader"),
-    (rb"\x89PNG", "PNG", "png", "PngReader"),
-    (rb"II[*+]\0|MM\0[*+]", "TIFF", "tiff", "TiffReader"),
-    (rb"P[1-6]\s", "Netpbm", "netpbm", "NetpbmReader"),
-    (rb"GIF8", "GIF", "pillow", "PillowReader"),
-    (rb"BM.{12}.\0\0\0", "BMP", "pillow", "PillowReader"),
-    (rb"RIFF....WEBP", "WEBP", "pillow", "PillowReader"),
-    (rb"....ftyp(....){0,6}avi[fs]", "AVIF", "deep", "AvifReader"),
-    (rb"....ftyp(hei|hev|mif1|msf1)", "HEIC", "heic", "HeicReader"),
-    (rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "JPEG2000", "deep", "Jpeg2000Reader"),
+
+class _Format(NamedTuple):
+    name: str
+    module: str
+    """In `formats`, with a function `datasets(source)`. It is imported only when needed."""
+    signature: bytes
+    library: str = ""
+    """What it needs of an extra."""
+
+
+_VIDEO = (
+    rb"....(ftyp|moov|mdat|wide)|RIFF....AVI |\x1aE\xdf\xa3|OggS|FLV|0&\xb2u|\0\0\x01[\xb3\xba]"
 )
-_DECODERS = ("PIL", "tifffile", "imagecodecs", "netpbmfile", "pillow_heif")
+_FORMATS = (
+    _Format("JPEG", "pillow", rb"\xff\xd8\xff"),
+    _Format("PNG", "png", rb"\x89PNG"),
+    _Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]"),
+    _Format("Netpbm", "netpbm", rb"P[1-6]\s"),
+    _Format("GIF", "pillow", rb"GIF8"),
+    _Format("BMP", "pillow", rb"BM.{12}.\0\0\0"),
+    _Format("WEBP", "pillow", rb"RIFF....WEBP"),
+    _Format("AVIF", "deep", rb"....ftyp(....){0,6}avi[fs]"),
+    _Format("HEIC", "heic", rb"....ftyp(hei|hev|mif1|msf1)", "pillow_heif"),
+    _Format("JPEG2000", "deep", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
+    _Format("NumPy", "npy", rb"\x93NUMPY|PK\x03\x04"),
+    _Format("MATLAB 7.3", "hdf5", rb"MATLAB 7\.3", "h5py"),
+    _Format("MATLAB", "mat", rb"MATLAB|.{124}(\0\x01IM|\x01\0MI)"),
+    _Format("HDF5", "hdf5", rb"(.{512})?\x89HDF\r\n", "h5py"),
+    _Format("FITS", "fits", rb"SIMPLE  =", "astropy"),
+    _Format("video", "video", _VIDEO + rb"|YUV4MPEG|(G.{187}){3}|(....G.{187}){3}", "av"),
+)
+_ENVI = _Format("ENVI", "envi", b"", "spectral")
+_ZARR = _Format("Zarr", "zarr", b"", "zarr")
+_EXTRAS = {"pillow_heif": "heic", "av": "video"}
+_NOT_READ = {
+    rb".{128}DICM": "is DICOM, which nmfimg does not read; export it as TIFF",
+    rb"ENVI": "is an ENVI header with no data file beside it",
+    rb"\x1f\x8b": "is compressed with gzip; unpack it first",
+    rb"....ftypcrx ": "holds camera raw data; export it as TIFF or JPEG first",
+    rb"\Z": "the file is empty",
+}
+_DECODERS = (
+    *("PIL", "tifffile", "imagecodecs", "netpbmfile", "zipfile", "scipy.io"),
+    *("numpy.lib.format", "numpy.lib._format_impl", "numpy.lib._npyio"),
+    *(entry.library for entry in (*_FORMATS, _ENVI, _ZARR) if entry.library),
+)
 
 # The decoders' remarks on harmless quirks would otherwise reach the terminal.
 for _library in ("imagecodecs", "tifffile"):
@@ -38,52 +73,47 @@ for _library in ("imagecodecs", "tifffile"):
 
 
 class ImageFile:
-    """An open file whose header has been read."""
+    """An open file whose header has been read, and whose axes have been given their parts."""
 
-    def __init__(self, file: BinaryIO, max_pixels: int) -> None:
-        file.seek(0)
-        head = file.read(64)
-        file.seek(0)
-        if not head:
-            raise InputError("the file is empty")
-        match = next((entry for entry in _FORMATS if re.match(entry[0], head, re.DOTALL)), None)
-        if match is None:
+    def __init__(self, source: Source, request: Request, role: Role = "picture") -> None:
+        self._format, self._request = _format_of(source), request
+        if (library := self._format.library) and not find_spec(library):
+            extra = _EXTRAS.get(library, "science")
             raise InputError(
-                "not a JPEG, PNG, TIFF, GIF, BMP, WebP, AVIF, HEIC, JPEG 2000 or PGM/PPM image"
+                f"is {self._format.name}, which needs the extra '{extra}': "
+                f"pip install {library.replace('_', '-')}"
             )
-        _, self._format, module, class_name = match
-        self._max_pixels = max_pixels
-        reader_class = getattr(import_module(f"nmfimg.imaging.formats.{module}"), class_name)
+        wants_gray = not request.color and request.channel is None and request.nodata is None
+        source = source._replace(
+            format=self._format.name, gray_will_do=wants_gray and role != "stack"
+        )
+        adapter = import_module(f"nmfimg.imaging.formats.{self._format.module}")
         with self._decoding():
-            self._reader: Reader = reader_class(file, self._format, max_pixels)
-        self.frames = self._reader.frames
+            datasets: list[Dataset] = adapter.datasets(source)
+            self.view = View(datasets, request, role)
+            self.pixels_at_once = self.view.pixels_at_once()
+        if self.pixels_at_once > source.max_pixels:
+            raise too_large(source.max_pixels)
+        self.chosen = self.view.dataset.name if len(datasets) > 1 else ""
+        """The name of the dataset, where there was a choice."""
 
-    def pixel_count(self, frame: int | None = None) -> int:
-        """The size of a frame, from the header. Refuses a frame that is absent or too large."""
-        with self._decoding():
-            count = self._reader.pixel_count(_chosen(frame, self.frames, "frame"))
-        if count > self._max_pixels:
-            raise too_large(self._max_pixels)
-        if count <= 0:
-            raise InputError("has no pixels")
-        return count
+    def pictures(self) -> Iterator[Picture]:
+        """The columns of a stack, some at a time."""
+        blocks = self.view.blocks()
+        while True:
+            with self._decoding():
+                if not (block := next(blocks, None)):
+                    return
+                picture = colour.interpret(*block, self.view, self._request)
+            yield picture
 
-    def channel_count(self, frame: int) -> int:
-        with self._decoding():
-            return self._reader.channel_count(frame)
-
-    def read(
-        self, frame: int | None = None, channel: int | None = None, *, color: bool = False
-    ) -> Picture:
-        self.pixel_count(frame)
-        stored_channel = 0
-        if (count := self.channel_count(frame or 0)) > 1:
-            stored_channel, channel = _chosen(channel, count, "channel"), None
-        with self._decoding():
-            decoded = self._reader.decode(
-                frame or 0, stored_channel, gray_will_do=not color and channel is None
-            )
-            return _finished(decoded, channel, color=color)
+    def read(self) -> Picture:
+        """The one picture."""
+        (picture,) = self.pictures()
+        holes, alpha = (None if x is None else x[0, 0] for x in (picture.holes, picture.alpha))
+        return replace(
+            picture, pixels=colour.laid_out(picture.pixels[0, 0]), holes=holes, alpha=alpha
+        )
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
@@ -98,62 +128,37 @@ class ImageFile:
             if isinstance(error, MemoryError) or not was_raised_in(error, _DECODERS):
                 raise
             # Their words help a user only where they name a feature or a limit.
-            detail = " ".join(str(error).split())
+            name, detail = self._format.name, " ".join(str(error).split())
+            if re.search("truncated file|could not read bytes", detail):
+                raise cut_short(name) from error
             is_helpful = re.search("not supported|nsupported (?!operand)|requires|limit", detail)
-            raise damaged(self._format, f" ({detail[:100]})" if is_helpful else "") from error
+            raise damaged(name, f" ({detail[:100]})" if is_helpful else "") from error
 
 
-def _chosen(index: int | None, count: int, noun: str) -> int:
-    choices = f"--{noun} 0 to {count - 1}" if count > 1 else f"--{noun} 0"
-    if index is None and count > 1:
-        raise InputError(f"has {count} {noun}s; choose one with {choices}")
-    if index is not None and index >= count:
-        raise InputError(f"has no {noun} {index}; it has {count} ({choices})")
-    return index or 0
+@contextmanager
+def opened(path: Path, max_pixels: int) -> Iterator[Source]:
+    if bundle.is_zarr(path):
+        yield Source(io.BytesIO(), max_pixels, path)
+    else:
+        with streams.open_input(path) as file:
+            yield Source(file, max_pixels, None if streams.is_stream(path) else path)
 
 
-def _finished(decoded: Decoded, channel: int | None, *, color: bool) -> Picture:
-    pixels, metadata, conversions = (
-        np.atleast_3d(decoded.samples),
-        decoded.metadata,
-        decoded.conversions,
+def _format_of(source: Source) -> _Format:
+    if source.path and bundle.is_zarr(source.path):
+        return _ZARR
+    source.file.seek(0)
+    head = source.file.read(1024)
+    source.file.seek(0)
+    if source.path and bundle.envi_pair(source.path):
+        return _ENVI
+    for signature, message in _NOT_READ.items():
+        if re.match(signature, head, re.DOTALL):
+            raise InputError(message)
+    for entry in _FORMATS:
+        if re.match(entry.signature, head, re.DOTALL):
+            return entry
+    raise InputError(
+        "not a JPEG, PNG, TIFF, GIF, BMP, WebP, AVIF, HEIC, JPEG 2000 or PGM/PPM image, "
+        "nor a NumPy, MATLAB, HDF5, FITS, ENVI, Zarr or video file"
     )
-    if pixels.dtype.kind not in "uif":
-        raise InputError(f"has {pixels.dtype} samples, which are not real numbers")
-    if pixels.shape[2] in (2, 4):
-        pixels, alpha = pixels[..., :-1], pixels[..., -1]
-        if (alpha < convert.opaque(alpha)).any():
-            pixels = convert.over_white(pixels, alpha, is_premultiplied=decoded.is_premultiplied)
-            conversions.append("transparency laid over white")
-
-    if channel is not None:
-        pixels = pixels[..., _chosen(channel, pixels.shape[2], "channel")]
-    elif pixels.shape[2] == 1 or convert.is_gray(pixels):
-        pixels = pixels[..., 0]
-    elif not color:
-        pixels = convert.luma(pixels)
-        conversions.append(COLOUR_TO_GRAY)
-
-    if pixels.ndim == 2 or (metadata.profile or b"")[16:20] != b"RGB ":
-        metadata = replace(metadata, profile=None)
-    if 5 <= decoded.orientation <= 8 and (resolution := metadata.resolution):
-        metadata = replace(metadata, resolution=resolution._replace(x=resolution.y, y=resolution.x))
-    return Picture(_upright(pixels, decoded.orientation), metadata, conversions)
-
-
-def _upright(pixels: Array, orientation: int) -> Array:
-    """Apply an EXIF or TIFF orientation, and lay the result out row by row in native byte order."""
-    if 5 <= orientation <= 8:
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    if pixels.flags.c_contiguous and pixels.dtype.isnative:
-        return pixels
-    upright = np.empty(pixels.shape, pixels.dtype.newbyteorder("="))
-    # Narrow strips keep a transposing copy in cache.
-    width = pixels.shape[1]
-    for columns in row_blocks((width, 1), 256 if 5 <= orientation <= 8 else width):
-        upright[:, columns] = pixels[:, columns]
-    return upright

@@ -57,6 +57,10 @@ def is_gray(rgb: Array) -> bool:
 
 
 def luma(rgb: Array) -> Array:
+    if rgb.dtype == np.uint8:
+        from PIL import Image
+
+        return np.asarray(Image.fromarray(rgb).convert("L"))  # Several times faster.
     return _mapped(
         rgb, lambda block: block @ np.array(_REC_601, block.dtype), rgb.shape[:2], rgb.dtype
     )

@@ -1,8 +1,11 @@
 """Pixels to the bytes of a file. Only the pixel size and the RGB profile go with them."""
 
 import io
+import math
+import re
 import struct
 import zlib
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +13,7 @@ import numpy as np
 from nmfimg import defaults
 from nmfimg.arrays import Array
 from nmfimg.errors import InputError
-from nmfimg.imaging.picture import UNITS_PER_INCH, Metadata, Picture
-from nmfimg.imaging.read import ImageFile
+from nmfimg.imaging.picture import GDAL_NODATA_TAG, GEOTIFF_TAGS, UNITS_PER_INCH, Metadata, Picture
 
 
 class _Capacity(NamedTuple):
@@ -30,11 +32,14 @@ _PILLOW_OPTIONS: dict[str, dict[str, Any]] = {
     "WEBP": {"lossless": True, "quality": 25, "method": 1},
 }
 _PNG_HEADER_BYTES = 33
+_LARGEST_CLASSIC_TIFF = 2**32 - 2**25
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 
 
 def natural_suffix(dtype: np.dtype, metadata: Metadata) -> str:
-    return ".tif" if metadata.is_tiff or dtype.name not in _CAPACITIES["PNG"].dtypes else ".png"
+    """Only a TIFF can declare no-data."""
+    fits_png = dtype.name in _CAPACITIES["PNG"].dtypes and metadata.nodata is None
+    return ".png" if fits_png and not metadata.is_tiff else ".tif"
 
 
 def check_capacity(suffix: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -51,11 +56,12 @@ def check_capacity(suffix: str, shape: tuple[int, ...], dtype: np.dtype) -> None
 
 
 def encode(picture: Picture, suffix: str) -> bytes:
+    check_capacity(suffix, picture.pixels.shape, picture.pixels.dtype)
     name = defaults.OUTPUT_FORMATS[suffix.lower()]
     if name == "PNG":
         return encode_png(picture.pixels, picture.metadata)
     if name == "TIFF":
-        return encode_tiff(picture.pixels, picture.metadata)
+        return _encode_tiff(picture)
     from PIL import Image
 
     options = dict(_PILLOW_OPTIONS.get(name, {}), icc_profile=picture.metadata.profile)
@@ -71,10 +77,9 @@ def as_written(picture: Picture, suffix: str) -> Array:
     """The pixels that a reader of the file will get."""
     if defaults.OUTPUT_FORMATS[suffix.lower()] != "JPEG":
         return picture.pixels
-    decoded = (
-        ImageFile(io.BytesIO(encode(picture, suffix)), picture.pixels.size).read(color=True).pixels
-    )
-    return decoded if decoded.ndim == picture.pixels.ndim else np.dstack([decoded] * 3)
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    return np.asarray(JpegImageFile(io.BytesIO(encode(picture, suffix))))
 
 
 def encode_png(pixels: Array, metadata: Metadata) -> bytes:
@@ -108,33 +113,83 @@ def has_pixels_of(png: bytes, own_png: bytes) -> bool:
         return False
 
 
-def encode_tiff(pixels: Array, metadata: Metadata, *, is_stack: bool = False) -> bytes:
-    """An uncompressed TIFF; in ImageJ's dialect if it is a stack or has one of ImageJ's units."""
+def encode_stack(picture: Picture) -> bytes:
+    """Of images × depth × height × width × colours, as a TIFF without the axes that it lacks."""
+    _, depth, _, _, colours = picture.pixels.shape
+    absent = (1,) * (depth == 1) + (4,) * (colours == 1)
+    axes = "I" + "Z" * (depth > 1) + "YX" + "S" * (colours > 1)
+    return _encode_tiff(replace(picture, pixels=picture.pixels.squeeze(absent)), axes)
+
+
+def _encode_tiff(picture: Picture, axes: str = "") -> bytes:
+    """An uncompressed TIFF; in ImageJ's dialect if it is a stack or has one of ImageJ's units.
+
+    `axes` are those of a stack: I for its images, then Z, Y, X and S as far as it has them.
+    """
     import tifffile
 
-    is_rgb = pixels.ndim == 3 and not is_stack
-    resolution = metadata.resolution
-    has_odd_unit = resolution is not None and resolution.unit not in ("inch", "cm")
-    fits_imagej = pixels.dtype == np.uint8 if is_rgb else pixels.dtype.name in _IMAGEJ_TYPES
-    options: dict[str, Any] = {"metadata": None}
-    if fits_imagej and (is_stack or has_odd_unit):
-        options = {"imagej": True, "metadata": {"axes": "ZYX"} if is_stack else {}}
-        if resolution:
-            options["resolution"] = resolution[:2]
-            options["metadata"]["unit"] = "".join(
-                letter if letter.isascii() else f"\\u{ord(letter):04X}"  # ImageJ's own escape.
-                for letter in resolution.unit
-            )
-    elif resolution and resolution.unit == "cm":
-        options.update(resolution=resolution[:2], resolutionunit="centimeter")
-    elif resolution and (dpi := resolution.dpi()) and max(dpi) < 2**32:
-        options.update(resolution=dpi, resolutionunit="inch")
+    pixels, metadata, holes = picture.pixels, picture.metadata, picture.holes
+    is_rgb = "S" in axes if axes else pixels.ndim == 3
+    options: dict[str, Any] = {"photometric": "rgb" if is_rgb else "minisblack", "metadata": None}
+    if metadata.georeference and axes == "IYX":  # GDAL reads one page, and its samples as bands.
+        options["planarconfig"] = "separate" if len(pixels) > 1 else None
+    elif pixels.dtype.name in _IMAGEJ_TYPES and (axes or _has_odd_unit(metadata)):
+        is_composite = is_rgb and pixels.dtype != np.uint8
+        if axes or not is_composite:
+            if is_composite:  # ImageJ's own colour has 8 bits.
+                pixels, options["photometric"] = np.moveaxis(pixels, -1, -3), "minisblack"
+                axes = axes.replace("YXS", "CYX")
+            axes = axes.replace("I", "T" if "Z" in axes else "Z")
+            options["description"] = _imagej_description(pixels.shape, axes, metadata)
+    elif axes:
+        options["metadata"] = {"axes": axes}
+
     buffer = io.BytesIO()
-    tifffile.imwrite(
-        buffer,
-        pixels,
-        photometric="rgb" if is_rgb else "minisblack",
-        iccprofile=metadata.profile,
-        **options,
-    )
+    with tifffile.TiffWriter(buffer, bigtiff=pixels.nbytes > _LARGEST_CLASSIC_TIFF) as writer:
+        options |= _resolution_options(metadata, is_imagej="description" in options)
+        writer.write(pixels, iccprofile=metadata.profile, extratags=_gdal_tags(metadata), **options)
+        if holes is not None and metadata.nodata is None and not axes:
+            writer.write(~holes, photometric="mask", subfiletype=4, metadata=None)
     return buffer.getvalue()
+
+
+def _has_odd_unit(metadata: Metadata) -> bool:
+    return metadata.resolution is not None and metadata.resolution.unit not in ("inch", "cm")
+
+
+def _imagej_description(shape: tuple[int, ...], axes: str, metadata: Metadata) -> str:
+    import tifffile
+
+    mode = {"mode": "composite"} if "C" in axes else {}
+    description = tifffile.imagej_description(shape, axes or "YXS"[: len(shape)], **mode)  # type: ignore[arg-type]
+    if not metadata.resolution:
+        return description
+    # ImageJ's own escape, which only some releases of tifffile apply.
+    unit = re.sub(r"[^ -~]", lambda match: f"\\u{ord(match[0]):04X}", metadata.resolution.unit)
+    return f"{description.rstrip()}\nunit={unit}"
+
+
+def _resolution_options(metadata: Metadata, *, is_imagej: bool) -> dict[str, Any]:
+    if not (resolution := metadata.resolution):
+        return {}
+    if is_imagej or resolution.unit == "cm":
+        sizes, unit = resolution[:2], "none" if is_imagej else "centimeter"
+    else:
+        sizes, unit = resolution.dpi() or (math.inf, math.inf), "inch"
+    return {"resolution": sizes, "resolutionunit": unit} if max(sizes) < 2**32 else {}
+
+
+def _gdal_tags(metadata: Metadata) -> list[Any]:
+    tags = [
+        (
+            code,
+            GEOTIFF_TAGS[code],
+            len(value),
+            value.encode() if isinstance(value, str) else value,
+            True,
+        )
+        for code, value in (metadata.georeference or {}).items()
+    ]
+    if metadata.nodata is not None:
+        tags.append((GDAL_NODATA_TAG, "s", 0, repr(metadata.nodata), True))
+    return tags

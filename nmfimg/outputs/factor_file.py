@@ -9,10 +9,12 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.errors import InputError, was_raised_in
-from nmfimg.imaging.picture import Metadata, Resolution
+from nmfimg.imaging import nodata
+from nmfimg.imaging.formats import number
+from nmfimg.imaging.picture import GEOTIFF_TAGS, Metadata, Resolution
 from nmfimg.imaging.planes import FactoredPlane
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _NOT_OURS = "not an nmfimg factor file; `nmfimg factor --save-factors` makes one"
 _PLANE_SUFFIXES = ("", "_1", "_2")
 _LARGEST_EXTRA_BYTES = 1 << 28
@@ -24,15 +26,19 @@ class Factors:
     planes: list[FactoredPlane]
     dtype: np.dtype
     metadata: Metadata
-    frame_shape: tuple[int, int] | None = None
-    """Set by `parts`: each column of WH is then an image of this shape."""
+    holes: Array | None = None
+    """True for each pixel of each image that is no-data."""
+    layout: tuple[int, int, int, int] | None = None
+    """Set by `parts`: each column of WH is an image of this depth, height, width and colours."""
     names: list[str] | None = None
 
 
 def encode(factors: Factors) -> bytes:
     metadata = factors.metadata
+    is_deep = factors.layout is not None and factors.layout[::3] != (1, 1)
     arrays: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        # Version 1 has no volumes, no colour in a stack and no no-data. Earlier releases read it.
+        "format_version": 2 if is_deep or factors.holes is not None else 1,
         "dtype": factors.dtype.name,
         "is_tiff": metadata.is_tiff,
     }
@@ -45,8 +51,14 @@ def encode(factors: Factors) -> bytes:
         }
     if metadata.profile:
         arrays["icc_profile"] = np.frombuffer(metadata.profile, np.uint8)
-    if factors.frame_shape:
-        arrays |= {"frame_shape": factors.frame_shape, "names": factors.names}
+    if metadata.nodata is not None:
+        arrays["nodata"] = repr(metadata.nodata)
+    if factors.holes is not None:
+        arrays["holes"] = np.packbits(factors.holes)
+    arrays |= {f"geotiff_{code}": value for code, value in (metadata.georeference or {}).items()}
+    if factors.layout:
+        arrays |= {"frame_shape": factors.layout[1:3], "names": factors.names}
+        arrays |= {"depth": factors.layout[0], "colours": factors.layout[3]} if is_deep else {}
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     return buffer.getvalue()
@@ -69,11 +81,10 @@ def _factors(archive: Any, max_pixels: int) -> Factors:
     if not {"format_version", "W", "H", "offset"} <= set(archive):
         raise InputError(_NOT_OURS)
     version = int(_extra(archive, "format_version", "iu"))
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         advice = "upgrade nmfimg" if version > FORMAT_VERSION else "it is damaged"
         raise InputError(
-            f"has format version {version}, and this nmfimg reads version {FORMAT_VERSION}; "
-            f"{advice}"
+            f"has format version {version}, and this nmfimg reads up to {FORMAT_VERSION}; {advice}"
         )
     is_colour = any(name.endswith(_PLANE_SUFFIXES[1:]) for name in archive)
     planes = [
@@ -83,25 +94,47 @@ def _factors(archive: Any, max_pixels: int) -> Factors:
     dtype = str(_extra(archive, "dtype", "U"))
     _require(dtype in _SAMPLE_TYPES, "its dtype is not a sample type")
 
-    resolution = profile = frame_shape = names = None
+    pixels, layout, names, holes = (len(planes[0].W), planes[0].H.shape[1]), None, None, None
+    shape: tuple[int, ...] = pixels
+    if "frame_shape" in archive:
+        height, width = map(int, _extra(archive, "frame_shape", "iu", (2,)))
+        depth, colours = (
+            int(_extra(archive, key, "iu")) if key in archive else 1 for key in ("depth", "colours")
+        )
+        layout = depth, height, width, colours
+        is_sound = min(layout) > 0 and colours in (1, 3) and math.prod(layout) == pixels[0]
+        _require(is_sound, "its frames do not fit W")
+        names, shape = _extra(archive, "names", "U", pixels[1:]).tolist(), (pixels[1], *layout[:3])
+    if "holes" in archive:
+        packed = _extra(archive, "holes", "u", (math.ceil(math.prod(shape) / 8),))
+        holes = (
+            np.unpackbits(packed.astype(np.uint8), count=math.prod(shape)).view(bool).reshape(shape)
+        )
+    return Factors(
+        planes, np.dtype(dtype), _metadata(archive, np.dtype(dtype)), holes, layout, names
+    )
+
+
+def _metadata(archive: Any, dtype: np.dtype) -> Metadata:
+    resolution = profile = value = None
     if "resolution" in archive:
         x, y = map(float, _extra(archive, "resolution", "iuf", (2,)))
         _require(0 < x < math.inf and 0 < y < math.inf, "its resolution is not positive")
         resolution = Resolution(x, y, str(_extra(archive, "resolution_unit", "U")))
     if "icc_profile" in archive:
         profile = _extra(archive, "icc_profile", "u", None).tobytes()
-    if "frame_shape" in archive:
-        height, width = map(int, _extra(archive, "frame_shape", "iu", (2,)))
-        W, H, _ = planes[0]
-        _require(height > 0 and height * width == len(W), "its frames do not fit W")
-        frame_shape, names = (height, width), _extra(archive, "names", "U", H.shape[1:]).tolist()
-    return Factors(
-        planes,
-        np.dtype(dtype),
-        Metadata(resolution, profile, bool(_extra(archive, "is_tiff", "biu"))),
-        frame_shape,
-        names,
-    )
+    if "nodata" in archive:
+        value = number(_extra(archive, "nodata", "U"))
+        value = None if value is None else nodata.as_sample(value, dtype)
+    georeference = {
+        code: _extra(archive, name, "U" if kind == "s" else "iuf", None)
+        .astype(kind.replace("s", "U"))
+        .tolist()
+        for code, kind in GEOTIFF_TAGS.items()
+        if (name := f"geotiff_{code}") in archive
+    }
+    is_tiff = bool(_extra(archive, "is_tiff", "biu"))
+    return Metadata(resolution, profile, is_tiff, value, georeference or None)
 
 
 def _plane(archive: Any, suffix: str, max_pixels: int) -> FactoredPlane:

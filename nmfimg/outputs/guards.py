@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from nmfimg import streams
 from nmfimg.errors import InputError, blaming
+from nmfimg.imaging import bundle
 from nmfimg.outputs import atomic
 from nmfimg.outputs.ownership import sha256
 
@@ -17,7 +19,7 @@ def check_writable(path: Path, inputs: Sequence[Path], piped_sha256: str | None 
     """
     with blaming(f"cannot write {path}"):
         if there := streams.regular_file(path, is_output=True):
-            sources = filter(None, map(streams.regular_file, inputs))
+            sources = filter(None, map(streams.regular_file, chain(*map(bundle.files_of, inputs))))
             if any(os.path.samestat(there, source) for source in sources) or (
                 piped_sha256 and not streams.is_stream(path) and sha256(path) == piped_sha256
             ):

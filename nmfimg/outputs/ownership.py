@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nmfimg import defaults
+from nmfimg.imaging import bundle
 from nmfimg.outputs.record import Record
 
 _DISK_BLOCK = 4096
@@ -25,6 +26,17 @@ def sha256(source: bytes | Path | BinaryIO) -> str:
         digest.update(block)
     source.seek(position)
     return digest.hexdigest()
+
+
+def input_sha256(path: Path, file: BinaryIO | None = None) -> str:
+    """Of an input, which may be open already, and may consist of several files."""
+    members = bundle.files_of(path)
+    if members == [path]:
+        return sha256(file or path)
+    root = path if os.path.isdir(path) else path.parent
+    return sha256(
+        repr([(each.relative_to(root).as_posix(), sha256(each)) for each in members]).encode()
+    )
 
 
 def prefixes(data: bytes) -> str:

@@ -30,6 +30,8 @@ class Record:
     width: int | None = None
     height: int | None = None
     images: int | None = None
+    dataset: str | None = None
+    axis: str | None = None
     rank: int | None = None
     largest_rank: int | None = None
     init: str | None = None

@@ -50,6 +50,7 @@ class Fit:
             error=self.failure,
             width=scene.shape[1],
             height=scene.shape[0],
+            dataset=scene.dataset or None,
             rank=len(H),
             largest_rank=matrices.largest_rank,
             iterations=self.log[-1].iteration,

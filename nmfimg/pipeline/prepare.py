@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmfimg.arrays import Array
+from nmfimg.core.diagnostics import is_signed
 from nmfimg.errors import InputError
-from nmfimg.imaging import metrics, planes
+from nmfimg.imaging import metrics, nodata, planes
 from nmfimg.imaging.inpaint import interpolate
 from nmfimg.pipeline.scene import Scene
 from nmfimg.pipeline.settings import Settings
@@ -66,7 +67,15 @@ def prepare(scene: Scene, settings: Settings) -> Matrices:
     pixels, known, is_stack = scene.pixels, scene.known, isinstance(scene, Stack)
     extremes = (np.fmin, np.fmax) if is_stack else (np.minimum, np.maximum)
     lowest, highest = (extreme.reduce(pixels, axis=None).item() for extreme in extremes)
+    if scene.dtype.itemsize > 1 and not math.isnan(settings.nodata or 0):
+        nodata.refuse_undeclared_fill(pixels.T if is_stack else pixels, lowest, highest)
     offset = planes.offset_for(lowest, highest, pixels.dtype, whole=is_stack)
+    if (
+        is_stack
+        and lowest < 0 < highest
+        and not is_signed(pixels, settings.rank_for(min(pixels.shape)))
+    ):
+        offset = 0.0  # Shifting noise would bias the parts.
     if is_stack:  # It is float already, and too large to copy.
         _require_held_by_floats(scene.dtype, lowest, highest)
         layers = [np.subtract(pixels, offset, out=pixels) if offset else pixels]
@@ -84,6 +93,12 @@ def prepare(scene: Scene, settings: Settings) -> Matrices:
     conversions = list(scene.conversions)
     if scene.missing_pixels:
         conversions.append(f"{scene.missing_pixels:,} missing pixels filled")
+        count = (
+            len(scene.names) * math.prod(scene.layout[:3])
+            if isinstance(scene, Stack)
+            else math.prod(scene.shape)
+        )
+        conversions.append(f"{100 * scene.missing_pixels / count:.3g}% of the pixels are missing")
     if offset:
         conversions.append(f"offset {offset:.8g} subtracted, and added back")
     return Matrices(

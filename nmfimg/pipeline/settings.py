@@ -1,5 +1,6 @@
 """The options that decide a result, and the names that follow from them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from decimal import Decimal
@@ -9,7 +10,7 @@ from typing import Any
 
 from nmfimg import defaults
 from nmfimg.errors import blaming
-from nmfimg.outputs.ownership import sha256
+from nmfimg.outputs.ownership import input_sha256
 from nmfimg.outputs.record import Record
 
 Rank = int | str | None
@@ -41,6 +42,11 @@ class Settings:
     frame: int | None = None
     channel: int | None = None
     data_range: float | None = None
+    dataset: str | None = None
+    nodata: float | None = None
+    axis: str | None = None
+    shape: tuple[int, int] | None = None
+    holes: Path | None = None
     resize: tuple[int, int] | None = None
     mask: Path | None = None
     max_pixels: int = defaults.MAX_PIXELS
@@ -54,12 +60,14 @@ class Settings:
 
     def inputs(self, *sources: Path) -> list[Path]:
         """Every file that a run reads, and so must never overwrite."""
-        return [*sources, self.mask] if self.mask else list(sources)
+        return [*sources, *filter(None, (self.mask, self.holes))]
 
     @cached_property
     def mask_sha256(self) -> str | None:
-        with blaming(f"--mask {self.mask}"):
-            return sha256(self.mask) if self.mask else None
+        """Of --mask or --holes."""
+        path = self.mask or self.holes
+        with blaming(f"--{'mask' if self.mask else 'holes'} {path}"):
+            return input_sha256(path) if path else None
 
     def solver_options(self) -> dict[str, Any]:
         """The keyword arguments of `factorize`."""
@@ -69,11 +77,16 @@ class Settings:
     def recorded(self, largest_rank: int) -> dict[str, Any]:
         """Equal dictionaries mean equal results, given the same input."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        del values["mask"], values["max_pixels"]
+        del values["max_pixels"]
         if self.rank is None and self.psnr is None:
             values["rank"] = self.rank_for(largest_rank)
-        resize = self.resize and f"{self.resize[0]}x{self.resize[1]}"
-        return values | {"resize": resize, "mask_sha256": self.mask_sha256}
+        for name in "resize", "shape":
+            values[name] = values[name] and "{}x{}".format(*values[name])
+        for name in "mask", "holes":
+            values[f"{name}_sha256"] = values.pop(name) and self.mask_sha256
+        return values | {
+            "nodata": None if self.nodata is None else repr(self.nodata)
+        }  # JSON has no NaN.
 
     def changed_options(self, record: Record, lists: dict[str, Any] | None = None) -> list[str]:
         """The options that differ from a record's. One that it lacks had its default.
@@ -103,6 +116,8 @@ class Settings:
         )
         words = [
             f"nmf{size}",
+            self.dataset is not None
+            and "dataset" + re.sub("[^a-z0-9]", "", self.dataset.lower())[-30:],
             self.frame is not None and f"frame{self.frame}",
             self.channel is not None and f"channel{self.channel}",
             self.color and "color",

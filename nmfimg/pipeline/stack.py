@@ -1,149 +1,123 @@
-"""Reading many images, or the frames of one file, as one matrix with a column for each."""
+"""Reading a stack as one matrix, with a column for each image, frame, band or volume."""
 
 import math
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from pathlib import Path
 
 import numpy as np
 
 from nmfimg.arrays import Array, row_blocks
-from nmfimg.errors import InputError, UnreadableFiles, describe
+from nmfimg.errors import InputError, UnreadableFiles
 from nmfimg.imaging import samples
 from nmfimg.imaging.inpaint import interpolate
 from nmfimg.imaging.picture import Picture
-from nmfimg.imaging.read import ImageFile
 from nmfimg.imaging.resize import resized
-from nmfimg.outputs.ownership import sha256
-from nmfimg.pipeline.scene import Scene, known_pixels, read_mask
-from nmfimg.pipeline.settings import Settings, Watcher
+from nmfimg.pipeline.scene import INFINITE, Scene, advised, read_mask
+from nmfimg.pipeline.settings import Watcher
+from nmfimg.pipeline.stack_files import StackFiles
 
 
 @dataclass
 class Stack(Scene):
-    """Its `pixels` are floats, a column for each image, with NaN where one is missing."""
+    """Its `pixels` are floats, a column for each image, with NaN where one is missing.
+
+    Its `holes` have a row for each image.
+    """
 
     names: list[str]
+    layout: tuple[int, int, int, int]
+    """One column's depth, height, width and colours."""
     seen: Array
-    """The pixels that some image knows. Only they have a row."""
+    """The entries of a column that some image knows. Only they have a row."""
 
     def whole_parts(self, W: Array, H: Array) -> tuple[Array, Array]:
         """No image can complete a pixel that all of them lack, so each part's neighbours do."""
         if self.seen.all():
             return W, H
-        parts = np.zeros((len(H), len(self.seen)), W.dtype)
+        parts, seen = np.zeros((len(H), len(self.seen)), W.dtype), self.seen.reshape(self.layout)
         parts[:, self.seen] = W.T
-        for part in parts:
-            interpolate(part.reshape(self.shape), self.seen.reshape(self.shape))
+        for z, colour in zip(*np.nonzero(seen.any(axis=(1, 2))), strict=True):
+            for part in parts.reshape(-1, *self.layout):
+                interpolate(part[z, :, :, colour], seen[z, :, :, colour])
         lengths = np.maximum(np.linalg.norm(parts, axis=1, keepdims=True), 1)
         H = H * lengths
         order = np.argsort(-np.linalg.norm(H.astype(np.float64), axis=1), kind="stable")
         return np.ascontiguousarray((parts / lengths)[order].T), H[order]
 
 
-class StackFiles:
-    """The files of a stack, whose headers and bytes have been read but not their pixels."""
+def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
+    """Raises with the name of every file that cannot be read."""
+    names, settings = files.names, files.settings
+    images, holes, mask, notes = None, None, None, dict[str, None]()
+    shapes: list[tuple[int, ...]] = []
+    dtypes: list[np.dtype] = []
+    for path, picture in files.pictures():
+        count, depth, height, width = picture.pixels.shape[:4]
+        if images is None:
+            mask, metadata = read_mask(settings, (height, width)), picture.metadata
+            across, down = settings.resize or (width, height)
+            layout = depth, down, across, 3 if settings.color else 1
+            images = np.empty((len(names), *layout), np.float32)
+            if (down, across) != (height, width):
+                metadata = replace(metadata, resolution=None, georeference=None)
+        images = images.astype(np.result_type(images, picture.pixels.dtype), copy=False)
+        columns = slice(len(shapes), len(shapes) + count)
+        shapes += [(depth, height, width)] * count
+        dtypes += [picture.pixels.dtype] * count
+        notes |= dict.fromkeys(picture.conversions)
+        if watch:
+            watch(f"reading {len(shapes)} of {len(names)}")
+        with files.noting_failure(path):
+            if len(shapes) > len(names) or depth != layout[0]:
+                raise InputError("its depth or channels differ from those of the first image")
+            if (height, width) != (down, across):
+                if not settings.resize:
+                    continue
+                notes[f"resized to {across}×{down}"] = None
+            declared = _store(picture, mask, images[columns])
+            if declared is not None:
+                holes = np.zeros(images.shape[:4], bool) if holes is None else holes
+                holes[columns] = declared
 
-    def __init__(self, paths: Sequence[Path], settings: Settings) -> None:
-        self._paths, self._settings = paths, settings
-        self._frames: Sequence[int | None] = [settings.frame]
-        self.unreadable: dict[Path, str] = {}
-        digests, pixels = [], 0
-        for path in paths:
-            with self._noting_failure(path), path.open("rb") as file:
-                image = ImageFile(file, settings.max_pixels)
-                if len(paths) == 1 and settings.frame is None:
-                    self._frames = range(image.frames)
-                count = image.pixel_count(self._frames[0])
-                pixels += len(self._frames) * math.prod(settings.resize or [count])
-                if pixels <= settings.max_pixels:
-                    digests.append(sha256(file))
-            if pixels > settings.max_pixels:
-                raise InputError(
-                    f"the images have more than {settings.max_pixels:,} pixels in all; "
-                    "use --resize WxH, or raise --max-pixels"
-                )
-        self._names = _from_shared_folder(paths)
-        listing = repr(list(zip(self._names, digests, strict=False))).encode()
-        self.sha256 = digests[0] if len(digests) == 1 else sha256(listing)
-        if len(self._frames) > 1:
-            self._names = [f"frame {index}" for index in self._frames]
-
-    def read(self, watch: Watcher | None) -> Stack:
-        """Raises with the name of every file that cannot be read."""
-        names, size = self._names, self._settings.resize
-        rows, mask, shapes, dtypes, notes = None, None, [], [], dict[str, None]()
-        for index, (path, picture) in enumerate(self._pictures()):
-            if watch:
-                watch(f"reading {index + 1} of {len(names)}")
-            pixels = picture.pixels
-            if rows is None:
-                shape = (size[1], size[0]) if size else (len(pixels), pixels.shape[1])
-                mask, metadata = read_mask(self._settings, pixels.shape), picture.metadata
-                if shape != pixels.shape:
-                    metadata = replace(metadata, resolution=None)
-                rows = np.empty((len(names), math.prod(shape)), samples.working_type(pixels.dtype))
-            shapes.append(pixels.shape)
-            dtypes.append(pixels.dtype)
-            notes |= dict.fromkeys(picture.conversions)
-            rows = rows.astype(np.result_type(rows, pixels.dtype), copy=False)
-            with self._noting_failure(path):
-                pixels = _with_nan_for_missing(pixels, mask)
-                if size and pixels.shape != shape:
-                    pixels = resized(pixels, size)
-                    notes[f"resized to {size[0]}×{size[1]}"] = None
-                if pixels.shape == shape:
-                    rows[index] = pixels.ravel()
-
-        if self.unreadable:
-            raise UnreadableFiles(self.unreadable)
-        if rows is None or len(names) < 2:
-            is_chosen = self._settings.frame is not None
-            advice = "leave out --frame" if is_chosen else "for one image, use `nmfimg factor`"
-            raise InputError(f"parts needs at least two images or frames; {advice}")
-        if not size:
-            _require_one_size(names, shapes)
-        conversions = list(notes)
-        dtype = _put_on_one_scale(rows, dtypes, conversions)
-        rows, seen, missing = _without_unseen_pixels(rows)
-        return Stack(
-            rows.T, None, shape, dtype, metadata, conversions, missing, self.sha256, names, seen
-        )
-
-    def _pictures(self) -> Iterator[tuple[Path, Picture]]:
-        for path in self._paths:
-            if path not in self.unreadable:
-                with self._noting_failure(path), path.open("rb") as file:
-                    image = ImageFile(file, self._settings.max_pixels)
-                    for frame in self._frames:
-                        yield path, image.read(frame, self._settings.channel)
-
-    @contextmanager
-    def _noting_failure(self, path: Path) -> Iterator[None]:
-        try:
-            yield
-        except (InputError, OSError) as error:
-            self.unreadable[path] = describe(error)
+    if files.unreadable:
+        raise UnreadableFiles(files.unreadable)
+    if images is None or len(names) < 2 or len(shapes) < len(names):
+        advice = "for one image, use `nmfimg factor`, and for a cube saved as a matrix, --shape WxH"
+        advice = advice if settings.frame is None else "leave out --frame"
+        raise InputError(f"parts needs at least two images or frames; {advice}")
+    if not settings.resize:
+        _require_one_size(names, [shape[1:] for shape in shapes])
+    conversions, rows = advised(list(notes)), images.reshape(len(names), -1)
+    dtype = _put_on_one_scale(rows, dtypes, conversions)
+    if len(set(dtypes)) > 1 or (holes is not None and metadata.nodata is None):
+        metadata = replace(metadata, nodata=math.nan if dtype.kind == "f" else None)
+    rows, seen, missing = _without_unseen_pixels(rows)
+    scene = Scene(
+        rows.T, None, holes, (down, across), dtype, metadata, conversions,
+        missing // layout[3], files.sha256, files.dataset,
+    )  # fmt: skip
+    return Stack(**vars(scene), names=names, layout=layout, seen=seen)
 
 
-def _from_shared_folder(paths: Sequence[Path]) -> list[str]:
-    """Each path from the folder that they all share."""
-    steps = [Path(os.path.abspath(path)).parts for path in paths]
-    folders = zip(*(path[:-1] for path in steps), strict=False)
-    shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, folders))
-    return ["/".join(path[shared:]) for path in steps]
-
-
-def _with_nan_for_missing(pixels: Array, mask: Array | None) -> Array:
-    if mask is not None and mask.shape != pixels.shape:
-        raise InputError(f"is {pixels.shape[1]}×{pixels.shape[0]}, unlike the mask")
-    if (known := known_pixels(pixels, mask)) is None:
-        return pixels
-    return np.where(known, pixels.astype(samples.working_type(pixels.dtype)), np.nan)
+def _store(picture: Picture, mask: Array | None, out: Array) -> Array | None:
+    """As floats in `out`, with NaN for what is missing. Returns which of that is no-data."""
+    pixels, holes = picture.pixels, picture.holes
+    if mask is not None and mask.shape != pixels.shape[2:4]:
+        raise InputError(f"is {pixels.shape[3]}×{pixels.shape[2]}, unlike the mask")
+    shape = (*pixels.shape[:4], out.shape[4])
+    values = out if shape == out.shape else np.empty(shape, out.dtype)
+    values[...] = pixels if pixels.ndim == 5 else pixels[..., None]
+    for missing in (holes, None if mask is None else ~mask):
+        if missing is not None:
+            np.copyto(values, np.nan, where=missing[..., None])
+    if pixels.dtype.kind == "f" and any(np.isinf(image).any() for image in values):
+        raise InputError(INFINITE)
+    if values is out:
+        return holes
+    for index, z, colour in np.ndindex(len(out), out.shape[1], out.shape[4]):
+        plane = values[index, z, :, :, colour]
+        out[index, z, :, :, colour] = resized(plane, (out.shape[3], out.shape[2]))
+    return None if holes is None else np.isnan(out[..., 0])
 
 
 def _require_one_size(names: list[str], shapes: list[tuple[int, ...]]) -> None:
@@ -181,7 +155,7 @@ def _without_unseen_pixels(rows: Array) -> tuple[Array, Array, int]:
         missing += int(np.count_nonzero(holes))
     count = int(np.count_nonzero(seen))
     if not count:
-        raise InputError("no pixel is known: all are NaN or masked")
+        raise InputError("no pixel is known: all are NaN, no-data or masked")
     packed = rows.reshape(-1)[: len(rows) * count].reshape(-1, count)
     if not seen.all():
         for index, image in enumerate(rows):

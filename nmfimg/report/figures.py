@@ -10,6 +10,7 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.errors import printable
+from nmfimg.imaging.dataset import Coordinates
 from nmfimg.report.comparison import Study, is_rank_study
 from nmfimg.report.log import LogRow
 from nmfimg.report.plain_matplotlib import Axes, Figure, MaxNLocator, Rectangle, glyphs, new_figure
@@ -96,7 +97,10 @@ def sheet(name: str, original: Array, pictures: Iterable[tuple[str, Array]], cou
 
 
 def parts_figure(
-    samples: Sequence[tuple[str, Array, Array]], weights: Array | None, log: Sequence[LogRow]
+    samples: Sequence[tuple[str, Array, Array]],
+    weights: Array | None,
+    coordinates: Coordinates | None,
+    log: Sequence[LogRow],
 ) -> bytes:
     """Sample images over their reconstructions, then the weights against the frame, and the log."""
     images_height = 2 * _panel_height(samples[0][1], 1.9) + 0.6
@@ -113,12 +117,14 @@ def parts_figure(
         convergence = bottom.subplots()
     else:
         courses, convergence = bottom.subplots(1, 2, width_ratios=[2, 1])
+        steps = coordinates.values if coordinates else range(weights.shape[1])
         for index, course in enumerate(weights[:_MOST_TIME_COURSES]):
-            courses.plot(course, label=f"part {index + 1}", **_line_style(index))
+            courses.plot(steps, course, label=f"part {index + 1}", **_line_style(index))
         shown = (
             f" (the first {_MOST_TIME_COURSES} parts)" if len(weights) > _MOST_TIME_COURSES else ""
         )
-        courses.set(xlabel="frame", ylabel="weight", title=f"weights{shown}")
+        courses.set(ylabel="weight", title=f"weights{shown}")
+        courses.set_xlabel(_text(coordinates.title) if coordinates else "column", parse_math=False)
         courses.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     _draw_curves(convergence, [("", [log])], "iterations")
     convergence.set_title("convergence")

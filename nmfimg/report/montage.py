@@ -15,7 +15,7 @@ _LABEL_WIDTH, _LABEL_HEIGHT, _GAP = 84, 18, 8
 
 def montage(parts: Array, shares: Array) -> bytes:
     """Each part from black at 0 to white at its own maximum, under its number and share."""
-    count, height, width = parts.shape
+    count, height, width = parts.shape[:3]
     longer = max(height, width)
     zoom = min(math.ceil(_SMALLEST_TILE / longer), _LARGEST_TILE / longer)
     size = max(1, round(width * zoom)), max(1, round(height * zoom))
@@ -23,7 +23,9 @@ def montage(parts: Array, shares: Array) -> bytes:
     rows = max(1, round(math.sqrt(count * cell[0] / cell[1] / 1.2)))
     columns = math.ceil(count / rows)
     sheet = Image.new(
-        "L", (columns * cell[0] + _GAP, math.ceil(count / columns) * cell[1] + _GAP), "white"
+        "RGB" if parts.ndim == 4 else "L",
+        (columns * cell[0] + _GAP, math.ceil(count / columns) * cell[1] + _GAP),
+        "white",
     )
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
     for index, (part, share) in enumerate(zip(parts, shares, strict=True)):

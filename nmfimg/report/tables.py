@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nmfimg.errors import printable
+from nmfimg.imaging.dataset import Coordinates
 
 
 def csv_bytes(
@@ -21,12 +22,20 @@ def csv_bytes(
     )
 
 
-def weights_csv(names: Sequence[str], weights: Sequence[Sequence[float]]) -> bytes:
-    """A row for each image, and a column for each part."""
-    header = ["image", *(f"part_{number}" for number in range(1, len(weights[0]) + 1))]
+def weights_csv(
+    names: Sequence[str], coordinates: Coordinates | None, weights: Sequence[Sequence[float]]
+) -> bytes:
+    """A row for each image, under its time or wavelength if known, and a column for each part."""
+    title, labels = "image", map(spreadsheet_text, names)
+    if coordinates:
+        title, labels = (
+            spreadsheet_text(coordinates.title),
+            map("{:.10g}".format, coordinates.values),
+        )
+    header = [title, *(f"part_{number}" for number in range(1, len(weights[0]) + 1))]
     rows = (
-        [spreadsheet_text(name), *(f"{weight:.7g}" for weight in row)]
-        for name, row in zip(names, weights, strict=True)
+        [label, *(f"{weight:.7g}" for weight in row)]
+        for label, row in zip(labels, weights, strict=True)
     )
     return csv_bytes(header, rows, for_spreadsheet=True)
 

@@ -1,252 +1,169 @@
-"""TIFF, through tifffile: pages, ImageJ and OME stacks, and every sample type."""
+"""TIFF, through tifffile: which pages form which series, along which axes."""
 
-import logging
 import math
-import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, RESUNIT
 
-from nmfimg.arrays import Array
 from nmfimg.errors import InputError
-from nmfimg.imaging import samples as convert
-from nmfimg.imaging.formats import Decoded, Reader, damaged
-from nmfimg.imaging.picture import UNITS_PER_INCH, Metadata, Resolution
+from nmfimg.imaging.dataset import Dataset, Page
+from nmfimg.imaging.formats import Source, cut_short, damaged, number
+from nmfimg.imaging.formats import tiff_directories as directories
+from nmfimg.imaging.formats import tiff_tags as tags
 
-_GRAY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
-_LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB)
-_ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_UNITS = {
-    RESUNIT.INCH: "inch",
-    RESUNIT.CENTIMETER: "cm",
-    RESUNIT.MILLIMETER: "mm",
-    RESUNIT.MICROMETER: "um",
-}
-_RAW = "holds only a preview or camera raw data; export it as TIFF or JPEG first"
-_OME_UNITS = {"µm": "um", "nm": "nm", "mm": "mm", "cm": "cm", "m": "m"}
-_NOT_FRAMES = ("thumbnail", "label", "macro", "overview")
+_SIDE_MATTER = ("thumbnail", "label", "macro", "overview")
+# These say nothing of how pages relate, or are checked against the pages here.
+_PLAIN_FLAGS = {"uniform", "geotiff", "gdal", "shaped", "imagej", "ome", "mediacy", "multipage"}
+_MOST_ABSENT_PLANES = 1 << 20
 
 
-class _Frame(NamedTuple):
-    series: Any
-    pages: list[int]
-    """For each channel, its place in the series."""
-
-
-class TiffReader(Reader):
-    def __init__(self, file: BinaryIO, format_name: str, max_pixels: int) -> None:
-        with _refusing_damage():
-            # An OME file may name other files; only this one is the input.
-            self._tiff = tifffile.TiffFile(file, name="input", _multifile=False)
-            if not self._tiff.pages:
-                raise damaged("TIFF")
-            self._frames = list(_frames(self._tiff))
-        if self._tiff.is_dng or not self._frames:
-            raise InputError(_RAW)
-        self.frames = len(self._frames)
-
-    def channel_count(self, frame: int) -> int:
-        series, pages = self._frames[frame]
-        return len(pages) * _channels_in(series.keyframe)
-
-    def pixel_count(self, frame: int) -> int:
-        page = self._frames[frame].series.keyframe
-        planes = page.imagedepth * math.ceil(page.samplesperpixel / 4)
-        return int(
-            max(page.imagewidth * page.imagelength * planes, page.tilewidth * page.tilelength)
-        )
-
-    def decode(self, frame: int, channel: int, *, gray_will_do: bool) -> Decoded:
-        series, pages = self._frames[frame]
-        layout = series.keyframe
-        if layout.imagedepth > 1:
-            raise InputError("is a tiled volume; save it as a stack of pages")
-        page, sample = divmod(channel, _channels_in(layout))
-        with _refusing_damage():
-            stored = self._read_page(series, pages[page])
-        if stored.size != layout.size:
+def datasets(source: Source) -> list[Dataset]:
+    with directories.refusing_damage():
+        # An OME file may name other files; only this one is the input.
+        tiff = tifffile.TiffFile(source.file, name="input", _multifile=False)
+        if not tiff.pages:
             raise damaged("TIFF")
-        stored = stored.reshape(layout.shaped)
-        samples = np.moveaxis(stored[:, 0, :, :, 0], 0, -1) if len(stored) > 1 else stored[0, 0]
-        if _channels_in(layout) > 1:
-            samples = samples[..., sample : sample + 1]
-        conversions: list[str] = []
-        orientation, profile = layout.tags.valueof("Orientation"), layout.iccprofile
-        return Decoded(
-            _as_gray_or_rgb(samples, layout, conversions),
-            Metadata(
-                self._resolution(layout),
-                profile if isinstance(profile, bytes) else None,
-                is_tiff=True,
-            ),
-            orientation=orientation if isinstance(orientation, int) else 1,
-            is_premultiplied=EXTRASAMPLE.ASSOCALPHA in layout.extrasamples[:1],
-            conversions=conversions,
+        if tiff.is_dng:
+            raise InputError(tags.RAW)
+        tags.require_sound_sizes(tiff.pages.first)
+        flags = set(tiff.pages.first.flags) | {
+            name for name in tags.MICROSCOPES if getattr(tiff, f"is_{name}")
+        }
+        is_plain = not flags & {*tags.MICROSCOPES, *tags.SLIDES} - _PLAIN_FLAGS
+        pages = directories.Pages(tiff) if is_plain else None
+        if pages is None or _describes_its_pages(tiff, len(pages)):
+            found = [series for series in tiff.series if not series.keyframe.is_reduced]
+            if pages is None or all(series.kind not in ("generic", "uniform") for series in found):
+                return [_series(source, tiff, series, place) for place, series in enumerate(found)]
+        return [_plain_pages(tiff, pages)]
+
+
+def _describes_its_pages(tiff: Any, count: int) -> bool:
+    """An editor may leave a description that no longer fits. So may a cut, which is refused."""
+    first = tiff.pages.first
+    if tiff.is_ome:
+        images = tags.ome_images(tiff)
+        planes = sum(image.planes for image in images)
+        is_split = any(image.is_split for image in images)
+        is_tangled = len(images) > 1 or any(image.long_axes > 1 for image in images)
+        if planes > count and is_split and is_tangled:
+            raise InputError("its other frames are stored in other files; save it as one file")
+        if planes > count + _MOST_ABSENT_PLANES:
+            raise InputError(f"its header promises {planes:,} planes, but it holds {count:,}")
+        return (
+            bool(images)
+            and planes <= count
+            and images[0].size == (first.imagewidth, first.imagelength)
         )
-
-    def _read_page(self, series: Any, index: int) -> Array:
-        layout, handle = series.keyframe, self._tiff.filehandle
-        if series.is_truncated:  # A large ImageJ stack describes its first page only.
-            handle.seek(series.dataoffset + index * layout.nbytes)
-            return handle.read_array(self._tiff.byteorder + layout.dtype.char, layout.size)
-        page = series[index]
-        if page is None:
-            raise InputError("this frame is stored in another file")
-        offsets, counts = page.dataoffsets, page.databytecounts
-        if len(offsets) != len(counts) or not _are_integers(*offsets, *counts):
-            raise damaged("TIFF")
-        if any(offset + count > handle.size for offset, count in zip(offsets, counts, strict=True)):
-            raise InputError("is cut short: its pixels run past the end of the file")
-        return np.asarray(page.asarray())
-
-    def _resolution(self, page: Any) -> Resolution | None:
-        if resolution := _ome_resolution(self._tiff.ome_metadata or ""):
-            return resolution
-        unit = (self._tiff.imagej_metadata or {}).get("unit") or _UNITS.get(page.resolutionunit)
-        fractions = [page.tags.valueof(f"{axis}Resolution") for axis in "XY"]
-        if not unit or any(np.shape(fraction) != (2,) for fraction in fractions):
-            return None
-        (x, x_per), (y, y_per) = fractions
-        return Resolution(x / x_per, y / y_per, str(unit)) if x and y and x_per and y_per else None
-
-
-def _ome_resolution(xml: str) -> Resolution | None:
-    sizes = set(re.findall(r'PhysicalSize([XY](?:Unit)?)="([^"]*)"', xml))
-    stated = dict(sizes)
-    if len(stated) < len(sizes):  # Its images differ in pixel size.
-        return None
-    try:
-        x_unit, y_unit = (_OME_UNITS[stated.get(f"{axis}Unit", "µm")] for axis in "XY")
-        x = 1 / float(stated["X"])
-        y = UNITS_PER_INCH[y_unit] / UNITS_PER_INCH[x_unit] / float(stated["Y"])
-    except (KeyError, ValueError, ZeroDivisionError):
-        return None
-    return Resolution(x, y, x_unit) if all(2**-32 < value < 2**32 for value in (x, y)) else None
-
-
-def _series(tiff: tifffile.TiffFile) -> list[Any]:
-    found: list[Any] = list(tiff.series)
-    is_pyramid = len(found) == 1 and found[0].is_pyramidal and found[0].keyframe.is_tiled
-    if not found or found[0].kind != "generic" or is_pyramid:
-        return found
-    # tifffile regroups such pages by size; a user counts them in the order of the file.
-    pages: list[Any] = []
-    for page in (page.aspage() for page in tiff.pages):
-        # A thumbnail may carry the picture itself as a child.
-        pages += (page.pages or []) if page.is_reduced else [page]
-    return [tifffile.TiffPageSeries([page]) for page in pages]
-
-
-def _frames(tiff: tifffile.TiffFile) -> Iterator[_Frame]:
-    for series in _series(tiff):
-        page = series.keyframe
-        if page.is_reduced or page.is_mask or series.name.lower() in _NOT_FRAMES:
-            continue
-        if not (_are_integers(*page.shaped, page.tilewidth, page.tilelength) and page.size > 0):
-            raise damaged("TIFF")
-        count = series.size // page.size
-        if series.nbytes > tiff.filehandle.size and count > len(tiff.pages):
-            raise InputError("is cut short, or its other frames are stored in other files")
-        # The leading axes count the pages; the others, perhaps padded with ones, lie within a page.
-        leading = [math.prod(series.shape[:n]) for n in range(series.ndim + 1)].index(count)
-        if "Y" in series.axes[:leading]:
-            raise InputError("stores each row as a page; save it with its channels first")
-        places = np.arange(count).reshape(series.shape[:leading])
-        axis = series.axes[:leading].find("C")
-        by_channel = np.moveaxis(places, axis, -1) if axis >= 0 else places[..., None]
-        yield from (
-            _Frame(series, pages) for pages in by_channel.reshape(-1, by_channel.shape[-1]).tolist()
-        )
-
-
-def _are_integers(*values: object) -> bool:
-    """tifffile passes on a tag's value whatever its type."""
-    return all(isinstance(value, int | np.integer) for value in values)
-
-
-def _model(page: Any) -> Any:
-    """Where the file names no colour model, the one that libtiff assumes."""
-    if "PhotometricInterpretation" in page.tags:
-        return page.photometric
-    return PHOTOMETRIC.RGB if page.samplesperpixel in (3, 4) else PHOTOMETRIC.MINISBLACK
-
-
-def _channels_in(page: Any) -> int:
-    """A gray page's further samples are channels, unless it declares them as something else."""
-    is_multichannel = _model(page) in _GRAY and all(
-        kind == EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples
-    )
-    return int(page.samplesperpixel) if is_multichannel else 1
-
-
-def _as_gray_or_rgb(samples: Array, page: Any, conversions: list[str]) -> Array:
-    model = _model(page)
-    colours = {PHOTOMETRIC.SEPARATED: 4, PHOTOMETRIC.PALETTE: 1}.get(
-        model, 1 if model in _GRAY else 3
-    )
-    if model in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
-        raise InputError(_RAW)
-    if samples.shape[2] < colours:
-        raise damaged("TIFF", " (too few samples for its colour model)")
-    has_alpha = (
-        bool(page.extrasamples) and page.extrasamples[0] in _ALPHA and samples.shape[2] > colours
-    )
-    stored = samples
-    if samples.dtype.kind in "ub" and not isinstance(page.bitspersample, tuple):
-        samples = convert.fill_range(
-            samples, 2**page.bitspersample - 1, [] if model == PHOTOMETRIC.PALETTE else conversions
-        )
-    colour, alpha = samples[..., :colours], samples[..., colours : colours + has_alpha]
-
-    if model == PHOTOMETRIC.MINISWHITE:
-        # Signed and float samples are measurements, with no white to count down from.
-        if colour.dtype.kind == "u":
-            colour = ~colour
-    elif model == PHOTOMETRIC.PALETTE:
-        if np.shape(page.colormap)[:1] != (3,) or stored.max() >= page.colormap.size // 3:
-            raise damaged("TIFF")
-        table = page.colormap.T
-        if page.bitspersample <= 8:  # Some writers leave such a table's values unscaled.
-            table = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
-        colour = table[stored[..., 0].astype(np.uint16)]
-    elif model == PHOTOMETRIC.SEPARATED:
-        colour = convert.cmyk_to_rgb(colour, conversions)
-    elif model in _LAB:
-        colour = convert.lab_to_rgb(colour, conversions, signed_ab=model == PHOTOMETRIC.CIELAB)
-    elif model == PHOTOMETRIC.YCBCR:
-        # The JPEG decoder has done it already, if it saw the three planes together.
-        if page.compression not in _JPEG or page.planarconfig == PLANARCONFIG.SEPARATE:
-            colour = convert.ycbcr_to_rgb(colour)
-    elif model not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB):
-        raise InputError(f"has the unsupported colour model {getattr(model, 'name', model)}")
-    return np.concatenate([colour, alpha], axis=2) if has_alpha else colour
-
-
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
-    """tifffile logs a lost tag or page and reads on, which would give a wrong picture."""
-    complaints: list[str] = []
-    thread = threading.get_ident()
-
-    def collect(record: logging.LogRecord) -> bool:
-        if record.thread != thread:
-            return True
-        # Many writers leave a private tag of no valid type, which harms nothing.
-        if record.levelno >= logging.ERROR and "invalid data type" not in record.getMessage():
-            complaints.append(record.getMessage())
+    if tiff.is_imagej:
+        sizes = [
+            number(tiff.imagej_metadata.get(key, 1)) or 1
+            for key in ("channels", "slices", "frames")
+        ]
+        promised = number(tiff.imagej_metadata.get("images", 1)) or 1
+        promised = max(promised, math.prod(sizes) // first.samplesperpixel)
+    elif shape := tags.described_shape(first):
+        promised, rest = divmod(math.prod(shape), first.size)
+        if rest or (promised == 1 and count > 1):  # Pages that were appended one by one.
+            return False
+    else:
         return False
+    # A large stack has one directory, before all its pixels. An editor leaves nothing after them.
+    if count == 1 < promised and first.is_contiguous and first.offset < first.dataoffsets[0]:
+        held = (tiff.filehandle.size - first.dataoffsets[0]) / first.nbytes
+        if 1 < held < promised:
+            raise cut_short("TIFF")
+        return bool(held >= promised)
+    return bool(promised == count or (promised < count and not tiff.is_imagej))
 
-    logger = logging.getLogger("tifffile")
-    logger.addFilter(collect)
-    try:
-        yield
-    finally:
-        logger.removeFilter(collect)
-    if complaints:
+
+def _series(source: Source, tiff: Any, series: Any, place: int) -> Dataset:
+    layout, shape, axes = series.keyframe, tuple(series.shape), series.axes
+    tags.require_sound_sizes(layout)
+    if "S" not in axes and layout.samplesperpixel > 1:  # Its writer has named them as channels.
+        description = replace(tags.described(tiff, layout, place), model="gray", alpha=None)
+    else:
+        description = tags.described(tiff, layout, place, is_array=series.kind == "shaped")
+    count = series.size // layout.size
+    counts = [math.prod(shape[:n]) for n in range(len(shape) + 1)]
+    if count not in counts or len(axes) != len(shape):
         raise damaged("TIFF")
+    paged = counts.index(count)
+
+    def page(index: int) -> Page:
+        with directories.refusing_damage():
+            if (stored := series[index]) is None:
+                raise InputError("this frame is stored in another file")
+            samples = directories.decoded(stored).reshape(shape[paged:])
+        return replace(description, samples=tags.as_measured(tiff, samples))
+
+    def whole(_: int) -> Page:
+        dtype = np.dtype(tiff.byteorder + layout.dtype.char)
+        samples = source.mapped(series.dataoffset, shape, dtype)
+        return replace(description, samples=tags.as_measured(tiff, samples))
+
+    is_raw = count > 1 and layout.is_final and series.dataoffset is not None
+    return Dataset(
+        shape,
+        "".join(
+            letter if letter in "TCZYXSI" else "C" if letter == "E" and "C" not in axes else "Q"
+            for letter in axes
+        ),
+        whole if is_raw else page,
+        paged_axes=0 if is_raw else paged,
+        name=series.name,
+        page_pixels=lambda _: tags.pixels_to_decode(layout),
+        has_bands=tags.has_bands(description, layout),
+        is_side_matter=series.name.lower() in _SIDE_MATTER or layout.is_mask,
+        coordinates=tags.coordinates(tiff, axes, shape, place),
+    )
+
+
+def _plain_pages(tiff: Any, pages: directories.Pages) -> Dataset:
+    """Each page has its own size, compression and palette."""
+    frames = pages.frames()
+    if not frames:
+        raise InputError(tags.RAW)
+    first = pages[frames[0].place].keyframe
+    tags.require_sound_sizes(first)
+    is_planar, is_deep = first.shaped[0] > 1, first.imagedepth > 1
+    described = partial(tags.described, tiff)
+    first_description = described(first)
+
+    def arranged(samples: Any) -> Any:
+        """From tifffile's five axes: planes, depth, Y, X and samples."""
+        samples = np.moveaxis(samples, 0, -1).reshape(*samples.shape[1:4], -1)
+        if len(samples) > 1 and not is_deep:
+            raise InputError("mixes pictures and volumes")
+        samples = samples if is_deep else samples[0]
+        return np.moveaxis(samples, -1, 0) if is_planar else samples
+
+    def page(index: int) -> Page:
+        with directories.refusing_damage():
+            stored, mask = pages[frames[index].place], frames[index].mask
+            tags.require_sound_sizes(layout := stored.keyframe)
+            samples = directories.decoded(stored).reshape(layout.shaped)
+            valid = None if mask is None else directories.decoded(pages[mask]) != 0
+        if valid is not None and valid.shape != layout.shaped[2:4]:
+            raise damaged("TIFF", " (its mask has another size)")
+        description = first_description if layout is first else described(layout)
+        return replace(description, samples=arranged(tags.as_measured(tiff, samples)), valid=valid)
+
+    def pixels(index: int) -> int:
+        tags.require_sound_sizes(layout := pages[frames[index].place].keyframe)
+        return tags.pixels_to_decode(layout)
+
+    sizes = {"I": len(frames), "Z": first.imagedepth, "S": first.samplesperpixel}
+    sizes |= {"Y": first.imagelength, "X": first.imagewidth}
+    axes = "I" * (len(frames) > 1) + "S" * is_planar + "Z" * is_deep + "YX" + "S" * (not is_planar)
+    return Dataset(
+        tuple(sizes[letter] for letter in axes),
+        axes,
+        page,
+        paged_axes=int(len(frames) > 1),
+        page_pixels=pixels,
+        has_bands=tags.has_bands(first_description, first),
+    )

@@ -1,0 +1,90 @@
+"""Video, through PyAV."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import av
+
+from nmfimg.errors import InputError
+from nmfimg.imaging.dataset import Coordinates, Dataset, Page
+from nmfimg.imaging.formats import Source, cut_short, damaged, too_large
+from nmfimg.imaging.formats.pillow import frames_dataset, picture_page
+
+# No playlist or other container that could name further files or hosts.
+_CONTAINERS = "mov,avi,matroska,ogg,flv,asf,mpeg,mpegts,mpegvideo,yuv4mpegpipe"
+_ORIENTATION_OF_TURN = {90: 8, 180: 3, 270: 6}
+# A stream may end this many seconds before its container says, as when the sound runs on.
+_SLACK_SECONDS = 0.25
+
+
+def datasets(source: Source) -> list[Dataset]:
+    return [_Video(source).dataset]
+
+
+class _Video:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._frames: Iterator[tuple[int, Any]] = iter(())
+        self._next_frame = math.inf
+        with self._opened() as container:
+            if not container.streams.video:
+                raise InputError("holds no video")
+            stream = container.streams.video[0]
+            if not (codec := stream.codec_context):
+                raise damaged("video", " (no decoder for its codec)")
+            if codec.width * codec.height > source.max_pixels:
+                raise too_large(source.max_pixels)
+            if not codec.format:
+                raise damaged("video")
+            times = _frame_times(container, stream)
+            components = codec.format.components
+            is_deep, is_gray = components[0].bits > 8, codec.format.name.startswith("gray")
+            self._format = (("rgb24", "rgb48le"), ("gray", "gray16le"))[is_gray][is_deep]
+            shape = codec.height, codec.width, 1 if is_gray else 3
+        seconds = Coordinates("time", "s", [time - times[0] for time in times])
+        is_timed = len(times) > 1 and all(map(math.isfinite, times))
+        self.dataset = frames_dataset(len(times), shape, self._page)
+        self.dataset.coordinates = {0: seconds} if is_timed else {}
+
+    def _opened(self) -> Any:
+        self._source.file.seek(0)
+        options = {
+            "format_whitelist": _CONTAINERS,
+            "max_pixels": str(min(self._source.max_pixels, 2**31 - 1)),
+        }
+        return av.open(self._source.file, "r", options=options)
+
+    def _page(self, index: int) -> Page:
+        if index < self._next_frame:
+            self._frames = enumerate(self._decoded())
+        self._next_frame = index + 1
+        frame = next((frame for number, frame in self._frames if number == index), None)
+        if frame is None or frame.is_corrupt:
+            raise damaged("video", f" (at frame {index})")
+        orientation = _ORIENTATION_OF_TURN.get(frame.rotation % 360, 1)
+        return picture_page(frame.to_ndarray(format=self._format), orientation=orientation)
+
+    def _decoded(self) -> Iterator[Any]:
+        with self._opened() as container:
+            yield from container.decode(video=0)
+
+
+def _frame_times(container: Any, stream: Any) -> list[float]:
+    """From the packets, which need no decoding."""
+    times, stored, end = [], 0, 0.0
+    for packet in container.demux():
+        if packet.size:
+            stamp = packet.pts if packet.pts is not None else packet.dts
+            time = math.nan if stamp is None else float(stamp * packet.time_base)
+            end = max(end, time + float((packet.duration or 0) * packet.time_base))
+            if packet.stream is stream:
+                if packet.is_corrupt:
+                    raise cut_short("video")
+                stored += 1
+                times += [] if packet.is_discard else [time]
+    ends_early = end < (container.duration or 0) / av.time_base - _SLACK_SECONDS
+    # An AVI counts frames that it leaves out as repeats, so its count alone proves nothing.
+    if not times or ends_early or (stored < stream.frames and "mov" in container.format.name):
+        raise cut_short("video")
+    return sorted(times)

@@ -1,0 +1,67 @@
+"""Zarr folders, with the habits of xarray and OME-Zarr."""
+
+import math
+from typing import Any
+
+import zarr
+
+from nmfimg.errors import InputError
+from nmfimg.imaging.dataset import Coordinates, Dataset
+from nmfimg.imaging.formats import Source, axis_letters, number, whole_array
+from nmfimg.imaging.picture import Metadata
+
+_LONGEST_AXIS = 1 << 24
+
+
+def datasets(source: Source) -> list[Dataset]:
+    root = zarr.open(zarr.storage.LocalStore(str(source.path), read_only=True), mode="r")
+    members = {"": root} | (dict(root.members(None)) if isinstance(root, zarr.Group) else {})
+    arrays = {
+        name: array
+        for name, array in sorted(members.items())
+        if isinstance(array, zarr.Array) and array.dtype.kind in "buifc"
+    }
+    if any(
+        "pickle" in repr(array.filters + array.compressors).lower() for array in arrays.values()
+    ):
+        raise InputError("is pickled, and could run code; save it with another codec")
+    return [_dataset(name, array, members) for name, array in arrays.items()]
+
+
+def _dataset(name: str, array: Any, members: dict[str, Any]) -> Dataset:
+    folder, _, level = name.rpartition("/")
+    levels, ome_axes = _pyramid(members.get(folder, array).attrs.asdict())
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    names = names or (ome_axes if level in levels else None)
+    names = (
+        names if isinstance(names, list | tuple) and len(names) == array.ndim else [""] * array.ndim
+    )
+    coordinates = {}
+    for position, axis in enumerate(names):
+        scale = members.get(f"{folder}/{axis}".lstrip("/"))
+        is_usable = isinstance(scale, zarr.Array) and scale.dtype.kind in "uif"
+        if scale and is_usable and scale.shape == (array.shape[position],) < (_LONGEST_AXIS,):
+            unit = str(scale.attrs.get("units", ""))
+            coordinates[position] = Coordinates(str(axis), unit, scale[:].tolist())
+    return whole_array(
+        array,
+        axis_letters(list(names)),
+        name=name,
+        chunk_size=math.prod(array.chunks),
+        is_side_matter=level in levels[1:] or name.startswith("labels/"),
+        coordinates=coordinates,
+        page={"metadata": Metadata(nodata=number(array.attrs.get("_FillValue")))},
+    )
+
+
+def _pyramid(attributes: dict[str, Any]) -> tuple[list[str], list[Any]]:
+    """OME-Zarr's levels, the largest first, and the names of their axes."""
+    try:
+        pyramid = attributes.get("ome", attributes)["multiscales"][0]
+        names = [
+            axis["name"] if isinstance(axis, dict) else axis
+            for axis in pyramid.get("axes", "tczyx")
+        ]
+        return [level["path"] for level in pyramid["datasets"]], names
+    except (KeyError, IndexError, TypeError, AttributeError):
+        return [], []

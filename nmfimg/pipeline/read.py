@@ -1,0 +1,51 @@
+"""`nmfimg.read`."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from nmfimg import defaults
+from nmfimg.arrays import Array
+from nmfimg.core import validate
+from nmfimg.errors import InputError
+from nmfimg.imaging.read import ImageFile, opened
+from nmfimg.imaging.view import Request
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    frame: int | None = None,
+    channel: int | None = None,
+    color: bool = False,
+    dataset: str | int | None = None,
+    nodata: float | None = None,
+    max_pixels: int = defaults.MAX_PIXELS,
+) -> Array:
+    """The pixels that `nmfimg factor` would factor. The arguments are that command's options.
+
+    Returns:
+        An upright array of height × width, or with `color` height × width × 3 unless the picture is
+        gray, in the file's own sample type. If it has no-data pixels, it is a masked array.
+
+    Raises:
+        ValueError: If the file is damaged or unsupported, or needs a choice of frame or the like.
+        OSError: If it cannot be opened.
+    """
+    for name, index in ("frame", frame), ("channel", channel):
+        validate.count(name, 0 if index is None else index)
+    request = Request(None if dataset is None else str(dataset), frame, channel, color, nodata)
+    callers_limit = Image.MAX_IMAGE_PIXELS
+    try:
+        with opened(Path(path), max_pixels) as source:
+            picture = ImageFile(source, request).read()
+    except InputError as error:
+        raise ValueError(f"{os.fspath(path)}: {error}") from error
+    finally:
+        Image.MAX_IMAGE_PIXELS = callers_limit
+    pixels = np.require(picture.pixels, requirements="W")
+    if (holes := picture.holes) is None:
+        return pixels
+    return np.ma.array(pixels, mask=holes if pixels.ndim == 2 else np.dstack([holes] * 3))

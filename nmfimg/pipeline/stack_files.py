@@ -1,0 +1,105 @@
+"""The files of a stack, as far as their headers and bytes tell: its columns and their labels."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
+from pathlib import Path
+
+from nmfimg.errors import InputError, describe
+from nmfimg.imaging.dataset import Coordinates
+from nmfimg.imaging.picture import Picture
+from nmfimg.imaging.read import ImageFile, opened
+from nmfimg.imaging.view import Role, View
+from nmfimg.outputs.ownership import input_sha256, sha256
+from nmfimg.pipeline.scene import request_of
+from nmfimg.pipeline.settings import Settings
+
+
+class StackFiles:
+    def __init__(self, paths: Sequence[Path], settings: Settings) -> None:
+        self._paths, self.settings = paths, settings
+        self._request = request_of(settings)
+        self._role: Role = "stack" if len(paths) == 1 else "piece"
+        self.unreadable: dict[Path, str] = {}
+        self.names: list[str] = []
+        """One for each column."""
+        self.axis = self.dataset = ""
+        digests, coordinates, pixels, labels = [], [], 0, _from_shared_folder(paths)
+        for path, label in zip(paths, labels, strict=True):
+            with self.noting_failure(path), opened(path, settings.max_pixels) as source:
+                image = ImageFile(source, self._request, self._role)
+                pixels += _pixels(image.view, settings)
+                if pixels <= settings.max_pixels:
+                    digests.append(input_sha256(path, source.file))
+                    coordinates.append(image.view.coordinates())
+                    self.names += _column_names(image.view, label if len(paths) > 1 else "")
+                    self.axis = self.axis or image.view.column_axes
+                    self.dataset = self.dataset or image.chosen
+            if pixels > settings.max_pixels:
+                raise InputError(
+                    f"the images have more than {settings.max_pixels:,} pixels in all; "
+                    "use --resize WxH, or raise --max-pixels"
+                )
+        listing = repr(list(zip(labels, digests, strict=False))).encode()
+        self.sha256 = digests[0] if len(digests) == 1 else sha256(listing)
+        self.coordinates = _joined(coordinates)
+
+    def pictures(self) -> Iterator[tuple[Path, Picture]]:
+        """Of every file that can be read, some columns at a time."""
+        for path in self._paths:
+            if path not in self.unreadable:
+                with self.noting_failure(path), opened(path, self.settings.max_pixels) as source:
+                    for picture in ImageFile(source, self._request, self._role).pictures():
+                        yield path, picture
+
+    @contextmanager
+    def noting_failure(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.unreadable[path] = describe(error)
+
+
+def _pixels(view: View, settings: Settings) -> int:
+    """Pages are resized one by one, but an array is read whole first."""
+    stored, resized = view.pixels_of_picture(), math.prod(settings.resize or [0])
+    each = (
+        resized
+        if resized and view.dataset.paged_axes
+        else max(resized, stored * (view.count > 1 or not resized))
+    )
+    return view.count * view.depth * each * (3 if settings.color else 1)
+
+
+def _column_names(view: View, file: str) -> list[str]:
+    if view.count == 1:
+        return [file]
+    if not file and (known := view.coordinates()):
+        values = (value if isinstance(value, str) else f"{value:.10g}" for value in known.values)
+        return [f"{value} {known.unit}".strip() for value in values]
+    return [f"{file} {view.column_noun()} {index}".lstrip() for index in range(view.count)]
+
+
+def _joined(pieces: list[Coordinates | None]) -> Coordinates | None:
+    """Numbers for all the columns. A clock that starts again in each file is made to run on."""
+    values: list[float] = []
+    for piece in pieces:
+        if not (piece and pieces[0] and piece.title == pieces[0].title):
+            return None
+        own = [value for value in piece.values if not isinstance(value, str)]
+        if len(own) < len(piece.values):
+            return None
+        restarts = piece.name == "time" and len(values) > 1 and own[0] == 0
+        start = 2 * values[-1] - values[-2] if restarts else 0
+        values += [start + value for value in own]
+    return pieces[0]._replace(values=values) if pieces and pieces[0] else None
+
+
+def _from_shared_folder(paths: Sequence[Path]) -> list[str]:
+    """Each path from the folder that they all share."""
+    steps = [Path(os.path.abspath(path)).parts for path in paths]
+    folders = zip(*(path[:-1] for path in steps), strict=False)
+    shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, folders))
+    return ["/".join(path[shared:]) for path in steps]
