@@ -15,6 +15,7 @@ NAMES = [
     "features",
     "folders",
     "stacks",
+    "reading",
     "quality",
     "missing",
     "starts",

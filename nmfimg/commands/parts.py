@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,24 +47,16 @@ class PartsJob:
 @own_threads()
 def run(job: PartsJob, watch: Watcher | None = None) -> Record:
     began, settings = time.perf_counter(), job.settings
-    files = StackFiles(job.paths, settings)
-    log, plot = job.out_dir / "log.csv", job.out_dir / "plot.png"
-    outputs = OutputSet(
-        record_path=job.out_dir / FOLDER_RECORD,
-        asked_for=[*(job.out_dir / name for name in _RESULTS), log, *[plot] * job.plot],
-        optional=[plot],
-        byproducts=[log, plot],
-        inputs=settings.inputs(job.source, *job.paths),
-        input_sha256=files.sha256,
-        changed_options=settings.changed_options,
-        force=job.force,
-    )
-    if not files.unreadable:  # Otherwise reading fails, and names them all.
-        if record := outputs.unchanged():
-            return replace(record, input=str(job.source), output=str(job.out_dir))
-        outputs.check()
+    with ExitStack() as keeper:
+        files = StackFiles(job.paths, settings, keeper)
+        outputs = _outputs(job, files.sha256)
+        if not files.unreadable:  # Otherwise reading fails, and names them all.
+            if record := outputs.unchanged():
+                return replace(record, input=str(job.source), output=str(job.out_dir))
+            outputs.check()
+        stack = read_stack(files, watch)
 
-    stack = read_stack(files, watch)
+    log, plot = outputs.byproducts
     matrices = prepare(stack, settings)
     fitted = fit(matrices, matrices.rank(settings), settings, watch)
     kkt_residual = fitted.kkt_residual()
@@ -93,6 +86,20 @@ def run(job: PartsJob, watch: Watcher | None = None) -> Record:
         seconds=time.perf_counter() - began,
     )
     return outputs.write(record, contents)
+
+
+def _outputs(job: PartsJob, input_sha256: str) -> OutputSet:
+    log, plot = job.out_dir / "log.csv", job.out_dir / "plot.png"
+    return OutputSet(
+        record_path=job.out_dir / FOLDER_RECORD,
+        asked_for=[*(job.out_dir / name for name in _RESULTS), log, *[plot] * job.plot],
+        optional=[plot],
+        byproducts=[log, plot],
+        inputs=job.settings.inputs(job.source, *job.paths),
+        input_sha256=input_sha256,
+        changed_options=job.settings.changed_options,
+        force=job.force,
+    )
 
 
 def _results(stack: Stack, plane: FactoredPlane, coordinates: Coordinates | None) -> list[bytes]:

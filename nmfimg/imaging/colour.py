@@ -49,7 +49,8 @@ def interpret(page: Page, stored: Array, view: View, request: Request) -> Pictur
             pixels, holes = _without_alpha(pixels, alpha, holes, page, notes)
         else:
             alpha = None
-    if pixels.shape[2] == 1 or convert.is_gray(pixels):
+    is_colour_stack = request.color and view.role != "picture"
+    if pixels.shape[2] == 1 or (not is_colour_stack and convert.is_gray(pixels)):
         pixels = pixels[..., 0]
     elif not request.color:
         pixels = convert.luma(pixels)

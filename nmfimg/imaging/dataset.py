@@ -67,8 +67,8 @@ class Dataset:
     page_pixels: Callable[[int], int] | None = None
     """How many pixels decoding that page takes, where pages may differ."""
     is_read_whole: bool = False
-    chunk_size: int = 0
-    """How many samples its library decodes at once, if it cannot read fewer."""
+    chunks: tuple[int, ...] = ()
+    """The shape of what its library decodes at once, if it cannot read less."""
     has_bands: bool = False
     """Its S axis holds more than the colours of a picture."""
     is_picture_first: bool = False

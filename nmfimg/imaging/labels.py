@@ -108,4 +108,6 @@ def folded(matrix: Dataset, size: tuple[int, int], axis: str | None) -> Dataset:
 
     coordinates = {0: matrix.coordinates[along]} if along in matrix.coordinates else {}
     cube = (shape[along], height, width)
-    return replace(matrix, shape=cube, axes="IYX", page=page, coordinates=coordinates)
+    return replace(
+        matrix, shape=cube, axes="IYX", page=page, coordinates=coordinates, is_read_whole=True
+    )

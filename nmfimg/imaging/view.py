@@ -21,6 +21,7 @@ Role = Literal["picture", "stack", "piece"]
 """A file gives one picture, all the columns of a stack, or some of them beside other files."""
 
 _SAMPLES_OF_A_PIXEL = 4
+_SAMPLES_AT_ONCE = 1 << 23
 _UNNAMED = "QI"
 _NOUNS = {"T": "frame", "C": "channel", "S": "channel", "Z": "slice"}
 
@@ -48,7 +49,7 @@ class View:
             request = replace(request, axis=None)
         expects_rgb = request.color or role == "picture"
         dataset = labels.with_picture_axes(dataset, request.axis, expects_rgb=expects_rgb)
-        self.dataset = dataset
+        self.dataset, self.role = dataset, role
         self.sample: int | None = None
         """The chosen one on the S axis. Only a page knows how many it has."""
         self._fixed = dict.fromkeys(range(len(dataset.axes)), 0)
@@ -105,7 +106,9 @@ class View:
         """The most that reading one picture decodes."""
         dataset = self.dataset
         if dataset.page_pixels is None:
-            samples = math.prod(dataset.shape) if dataset.is_read_whole else dataset.chunk_size
+            samples = (
+                math.prod(dataset.shape) if dataset.is_read_whole else math.prod(dataset.chunks)
+            )
             return max(self.pixels_of_picture(), samples // _SAMPLES_OF_A_PIXEL)
         first = [self._fixed.get(position, 0) for position in range(self.dataset.paged_axes)]
         return dataset.page_pixels(self._page_number(first))
@@ -116,23 +119,38 @@ class View:
         paged, within = range(dataset.paged_axes), range(dataset.paged_axes, len(dataset.axes))
         outer = [position for position in paged if position in self._columns]
         inner = [position for position in paged if position not in (*outer, *fixed)]
-        index = tuple(fixed.get(position, slice(None)) for position in within)
+        index = [fixed.get(position, slice(None)) for position in within]
         kept = [*inner, *(position for position in within if position not in fixed)]
         groups = [self._columns, self._depth, self._picture[:1], self._picture[1:], self._samples]
         places = [
             [kept.index(position) for position in group if position in kept] for group in groups
         ]
 
-        for column in self._each(outer):
+        for column, run in itertools.product(self._each(outer), self._runs()):
+            part = tuple(index if run is None else [run, *index[1:]])
             steps = (fixed | column | step for step in self._each(inner))
             pages = [dataset.page(self._page_number([at[p] for p in paged])) for at in steps]
-            arrays = [np.asarray(page.samples[index]) for page in pages]
+            arrays = [np.asarray(page.samples[part]) for page in pages]
             if len({array.shape for array in arrays}) > 1:
                 raise InputError("its pages differ in size, so they cannot form one picture")
             samples = np.stack(arrays) if inner else arrays[0]
             samples = samples.reshape(*(dataset.shape[p] for p in inner), *arrays[0].shape)
             shape = [math.prod(samples.shape[place] for place in group) for group in places]
             yield pages[0], samples.transpose(*itertools.chain(*places)).reshape(shape)
+
+    @property
+    def is_read_in_runs(self) -> bool:
+        """Whether a few columns can be had without the rest."""
+        return self._columns[:1] == [0] and not self.dataset.is_read_whole
+
+    def _runs(self) -> Sequence[slice | None]:
+        """Of an array's first axis, so that it is never in memory twice."""
+        if self.dataset.paged_axes or not self.is_read_in_runs:
+            return [None]
+        count, *rest = self.dataset.shape
+        chunk = max((1, *self.dataset.chunks[:1]))
+        step = chunk * max(1, _SAMPLES_AT_ONCE // (chunk * math.prod(rest)))
+        return [slice(first, first + step) for first in range(0, count, step)]
 
     def _named_columns(self, axis: str, free: list[int], role: Role) -> list[int]:
         axes, columns = self.dataset.axes, []

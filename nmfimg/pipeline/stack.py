@@ -57,7 +57,7 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
             mask, metadata = read_mask(settings, (height, width)), picture.metadata
             across, down = settings.resize or (width, height)
             layout = depth, down, across, 3 if settings.color else 1
-            images = np.empty((len(names), *layout), np.float32)
+            images = np.zeros((len(names), *layout), samples.working_type(picture.pixels.dtype))
             if (down, across) != (height, width):
                 metadata = replace(metadata, resolution=None, georeference=None)
         images = images.astype(np.result_type(images, picture.pixels.dtype), copy=False)
@@ -89,9 +89,10 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
         _require_one_size(names, [shape[1:] for shape in shapes])
     conversions, rows = advised(list(notes)), images.reshape(len(names), -1)
     dtype = _put_on_one_scale(rows, dtypes, conversions)
+    may_have_nan = holes is not None or mask is not None or dtype.kind == "f"
     if len(set(dtypes)) > 1 or (holes is not None and metadata.nodata is None):
         metadata = replace(metadata, nodata=math.nan if dtype.kind == "f" else None)
-    rows, seen, missing = _without_unseen_pixels(rows)
+    rows, seen, missing = _without_unseen_pixels(rows, may_have_nan=may_have_nan)
     scene = Scene(
         rows.T, None, holes, (down, across), dtype, metadata, conversions,
         missing // layout[3], files.sha256, files.dataset,
@@ -110,7 +111,7 @@ def _store(picture: Picture, mask: Array | None, out: Array) -> Array | None:
     for missing in (holes, None if mask is None else ~mask):
         if missing is not None:
             np.copyto(values, np.nan, where=missing[..., None])
-    if pixels.dtype.kind == "f" and any(np.isinf(image).any() for image in values):
+    if pixels.dtype.kind == "f" and np.isinf(values).any():
         raise InputError(INFINITE)
     if values is out:
         return holes
@@ -146,8 +147,10 @@ def _put_on_one_scale(rows: Array, dtypes: list[np.dtype], conversions: list[str
     return deepest
 
 
-def _without_unseen_pixels(rows: Array) -> tuple[Array, Array, int]:
+def _without_unseen_pixels(rows: Array, *, may_have_nan: bool) -> tuple[Array, Array, int]:
     """The pixels that some image knows, packed in place; which those are; and the count of NaN."""
+    if not may_have_nan:
+        return rows, np.ones(rows.shape[1], bool), 0
     seen, missing = np.zeros(rows.shape[1], bool), 0
     for block in row_blocks(rows.shape):
         holes = np.isnan(rows[block])

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import takewhile
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from nmfimg.pipeline.settings import Settings
 
 
 class StackFiles:
-    def __init__(self, paths: Sequence[Path], settings: Settings) -> None:
+    def __init__(self, paths: Sequence[Path], settings: Settings, keeper: ExitStack) -> None:
+        """A single file stays open in `keeper`, since finding its pages may have taken long."""
         self._paths, self.settings = paths, settings
         self._request = request_of(settings)
         self._role: Role = "stack" if len(paths) == 1 else "piece"
@@ -26,10 +27,15 @@ class StackFiles:
         self.names: list[str] = []
         """One for each column."""
         self.axis = self.dataset = ""
+        self._only: ImageFile | None = None
         digests, coordinates, pixels, labels = [], [], 0, _from_shared_folder(paths)
         for path, label in zip(paths, labels, strict=True):
-            with self.noting_failure(path), opened(path, settings.max_pixels) as source:
+            with self.noting_failure(path), ExitStack() as closer:
+                source = closer.enter_context(opened(path, settings.max_pixels))
                 image = ImageFile(source, self._request, self._role)
+                if len(paths) == 1:
+                    self._only = image
+                    keeper.push(closer.pop_all())
                 pixels += _pixels(image.view, settings)
                 if pixels <= settings.max_pixels:
                     digests.append(input_sha256(path, source.file))
@@ -51,7 +57,8 @@ class StackFiles:
         for path in self._paths:
             if path not in self.unreadable:
                 with self.noting_failure(path), opened(path, self.settings.max_pixels) as source:
-                    for picture in ImageFile(source, self._request, self._role).pictures():
+                    image = self._only or ImageFile(source, self._request, self._role)
+                    for picture in image.pictures():
                         yield path, picture
 
     @contextmanager
@@ -63,13 +70,10 @@ class StackFiles:
 
 
 def _pixels(view: View, settings: Settings) -> int:
-    """Pages are resized one by one, but an array is read whole first."""
-    stored, resized = view.pixels_of_picture(), math.prod(settings.resize or [0])
-    each = (
-        resized
-        if resized and view.dataset.paged_axes
-        else max(resized, stored * (view.count > 1 or not resized))
-    )
+    """Columns are resized as they are read, unless they come all at once."""
+    stored = view.pixels_of_picture()
+    each = math.prod(settings.resize or [stored])
+    each = each if view.count == 1 or view.is_read_in_runs else max(each, stored)
     return view.count * view.depth * each * (3 if settings.color else 1)
 
 

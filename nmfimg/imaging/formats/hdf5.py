@@ -1,6 +1,5 @@
 """HDF5 through h5py, with the habits of MATLAB 7.3, HyperSpy and netCDF."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -45,14 +44,19 @@ def _plain(array: Any, samples: Any = None, axes: str = "") -> Dataset:
         array if samples is None else samples,
         axes,
         name=str(array.name).removeprefix("/"),
-        chunk_size=math.prod(array.chunks or [0]),
+        chunks=array.chunks or (),
         page={"metadata": Metadata(nodata=number(fill))},
     )
 
 
 def _variable(array: Any) -> Dataset:
     dataset = _plain(array, _Transposed(array))
-    return replace(dataset, is_picture_first=True, is_side_matter=dataset.name.startswith("#"))
+    return replace(
+        dataset,
+        chunks=dataset.chunks[::-1],
+        is_picture_first=True,
+        is_side_matter=dataset.name.startswith("#"),
+    )
 
 
 def _labelled(array: Any) -> Dataset:

@@ -1,6 +1,7 @@
 """TIFF, through tifffile: which pages form which series, along which axes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from nmfimg.arrays import Array
 from nmfimg.errors import InputError
 from nmfimg.imaging.dataset import Dataset, Page
 from nmfimg.imaging.formats import Source, cut_short, damaged, number
@@ -97,7 +99,7 @@ def _series(source: Source, tiff: Any, series: Any, place: int) -> Dataset:
         with directories.refusing_damage():
             if (stored := series[index]) is None:
                 raise InputError("this frame is stored in another file")
-            samples = directories.decoded(stored).reshape(shape[paged:])
+            samples = directories.decoded([stored]).reshape(shape[paged:])
         return replace(description, samples=tags.as_measured(tiff, samples))
 
     def whole(_: int) -> Page:
@@ -133,24 +135,29 @@ def _plain_pages(tiff: Any, pages: directories.Pages) -> Dataset:
     described = partial(tags.described, tiff)
     first_description = described(first)
 
-    def arranged(samples: Any) -> Any:
-        """From tifffile's five axes: planes, depth, Y, X and samples."""
-        samples = np.moveaxis(samples, 0, -1).reshape(*samples.shape[1:4], -1)
-        if len(samples) > 1 and not is_deep:
+    def arranged(samples: Array) -> Array:
+        """From tifffile's axes: pages, planes, depth, Y, X and samples."""
+        if samples.shape[2] > 1 and not is_deep:
             raise InputError("mixes pictures and volumes")
-        samples = samples if is_deep else samples[0]
-        return np.moveaxis(samples, -1, 0) if is_planar else samples
+        samples = np.moveaxis(tags.as_measured(tiff, samples), 1, -1)
+        samples = samples.reshape(*samples.shape[:4], -1)[:, slice(None) if is_deep else 0]
+        return np.moveaxis(samples, -1, 1) if is_planar else samples
+
+    def run_of_pages(which: slice) -> Array:
+        with directories.refusing_damage():
+            stored = [pages[frame.place] for frame in frames[which]]
+            return arranged(directories.decoded(stored).reshape(-1, *first.shaped))
 
     def page(index: int) -> Page:
         with directories.refusing_damage():
             stored, mask = pages[frames[index].place], frames[index].mask
             tags.require_sound_sizes(layout := stored.keyframe)
-            samples = directories.decoded(stored).reshape(layout.shaped)
-            valid = None if mask is None else directories.decoded(pages[mask]) != 0
+            samples = directories.decoded([stored]).reshape(1, *layout.shaped)
+            valid = None if mask is None else directories.decoded([pages[mask]]) != 0
         if valid is not None and valid.shape != layout.shaped[2:4]:
             raise damaged("TIFF", " (its mask has another size)")
         description = first_description if layout is first else described(layout)
-        return replace(description, samples=arranged(tags.as_measured(tiff, samples)), valid=valid)
+        return replace(description, samples=arranged(samples)[0], valid=valid)
 
     def pixels(index: int) -> int:
         tags.require_sound_sizes(layout := pages[frames[index].place].keyframe)
@@ -159,11 +166,26 @@ def _plain_pages(tiff: Any, pages: directories.Pages) -> Dataset:
     sizes = {"I": len(frames), "Z": first.imagedepth, "S": first.samplesperpixel}
     sizes |= {"Y": first.imagelength, "X": first.imagewidth}
     axes = "I" * (len(frames) > 1) + "S" * is_planar + "Z" * is_deep + "YX" + "S" * (not is_planar)
+    is_uniform = len(frames) > 1 and pages.are_alike()
+    uniform = replace(first_description, samples=_Runs(run_of_pages))
     return Dataset(
         tuple(sizes[letter] for letter in axes),
         axes,
-        page,
-        paged_axes=int(len(frames) > 1),
+        (lambda _: uniform) if is_uniform else page,
+        paged_axes=int(len(frames) > 1 and not is_uniform),
         page_pixels=pixels,
         has_bands=tags.has_bands(first_description, first),
     )
+
+
+class _Runs:
+    """Pages that are alike, as one array. Decoding many in one call is several times faster."""
+
+    def __init__(self, read: Callable[[slice], Array]) -> None:
+        self._read = read
+
+    def __getitem__(self, index: tuple[Any, ...]) -> Array:
+        first, *rest = index
+        is_run = isinstance(first, slice)
+        pages = self._read(first if is_run else slice(first, first + 1))
+        return pages[slice(None) if is_run else 0, *rest]

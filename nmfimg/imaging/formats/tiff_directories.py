@@ -1,6 +1,7 @@
 """A TIFF's pages, found in linear time, and refused if any is lost."""
 
 import logging
+import operator
 import re
 import struct
 import threading
@@ -17,6 +18,7 @@ from nmfimg.imaging.formats.tiff_tags import are_integers
 
 # Where the pixels lie, and labels. Pages that agree in every other tag are laid out alike.
 _OWN_TAGS = {269, 270, 273, 279, 282, 283, 285, 297, 305, 306, 324, 325}
+_REDUCED_OR_MASK = 0b101
 _LOSSES = re.compile(
     r"fromfile|corrupted (tag|IFD)|invalid.* offset|missing|incorrect Strip|circular"
 )
@@ -62,10 +64,15 @@ class Pages:
         page = self._tiff.pages.get(index, aspage=True)
         return page.pages[child[0]] if child else page
 
+    def are_alike(self) -> bool:
+        return len(self._like_first) == self._count and not self._tiff.pages.first.subifds
+
     def frames(self) -> list[Frame]:
         """In the order of the file. Thumbnails, pyramid levels and masks are not frames."""
         frames: list[Frame] = []
         first = previous = self._tiff.pages.first
+        if self.are_alike() and not first.subfiletype & _REDUCED_OR_MASK:
+            return [Frame((index,)) for index in range(self._count)]
         for index in range(self._count):
             page = first if index in self._like_first else self[index,]
             is_level = page.is_tiled and first.is_tiled and _is_halved(page, previous)
@@ -80,14 +87,17 @@ class Pages:
         return frames
 
 
-def decoded(page: Any) -> Array:
-    offsets, counts = page.dataoffsets, page.databytecounts
+def decoded(pages: list[Any]) -> Array:
+    """Of one page, or of several that are alike."""
+    size = pages[0].parent.filehandle.size
+    offsets = [offset for page in pages for offset in page.dataoffsets]
+    counts = [count for page in pages for count in page.databytecounts]
     if len(offsets) != len(counts) or not are_integers(*offsets, *counts):
         raise damaged("TIFF")
-    size = page.parent.filehandle.size
-    if any(offset + count > size for offset, count in zip(offsets, counts, strict=True)):
+    if max(map(operator.add, offsets, counts), default=0) > size:
         raise cut_short("TIFF")
-    if (samples := np.asarray(page.asarray())).size != page.keyframe.size:
+    samples = np.asarray(tifffile.tifffile.stack_pages(pages))
+    if samples.size != len(pages) * pages[0].keyframe.size:
         raise damaged("TIFF")
     return samples
 

@@ -61,7 +61,7 @@ class OmeImage(NamedTuple):
 
 def are_integers(*values: object) -> bool:
     """tifffile passes on a tag's value whatever its type."""
-    return all(isinstance(value, int | np.integer) for value in values)
+    return all(issubclass(kind, int | np.integer) for kind in set(map(type, values)))
 
 
 def require_sound_sizes(page: Any) -> None:

@@ -1,6 +1,5 @@
 """Zarr folders, with the habits of xarray and OME-Zarr."""
 
-import math
 from typing import Any
 
 import zarr
@@ -47,7 +46,7 @@ def _dataset(name: str, array: Any, members: dict[str, Any]) -> Dataset:
         array,
         axis_letters(list(names)),
         name=name,
-        chunk_size=math.prod(array.chunks),
+        chunks=array.chunks,
         is_side_matter=level in levels[1:] or name.startswith("labels/"),
         coordinates=coordinates,
         page={"metadata": Metadata(nodata=number(array.attrs.get("_FillValue")))},
