@@ -51,16 +51,17 @@ def show_traceback_if_asked(error: BaseException) -> None:
 
 def was_raised_in(error: BaseException, libraries: tuple[str, ...]) -> bool:
     """Whether the last call that nmfimg made went into one of these libraries, and failed there."""
-    if isinstance(error, TypeError) and re.search("(keyword|positional) argument", str(error)):
-        return False  # A wrong call, which compiled code reports from within.
-    is_in_library, step = False, error.__traceback__
+    depth, step = 0, error.__traceback__
     while step:
         # A frame of compiled Cython has only its file's name.
         module = step.tb_frame.f_globals.get("__name__") or step.tb_frame.f_code.co_filename
-        if module.startswith(("nmfimg.", *libraries)):
-            is_in_library = module.startswith(libraries)
+        depth = 0 if module.startswith("nmfimg.") else depth + module.startswith(libraries)
         step = step.tb_next
-    return is_in_library
+    # Compiled code reports a wrong call from within.
+    is_wrong_call = isinstance(error, TypeError) and re.search(
+        "(keyword|positional) arg", str(error)
+    )
+    return depth > bool(is_wrong_call)
 
 
 @contextmanager

@@ -385,3 +385,44 @@ def test_ome_units_survive(unit):
     with tifffile.TiffFile(factor("in.ome.tif")["output"]) as written:
         assert written.pages.first.resolution == (2, 2)
         assert written.pages.first.description.endswith("um" if "m" in unit else "\\u00C5")
+
+
+def test_samples_that_would_be_misread_are_refused():
+    hdf5("source.h5", CUBE)
+    layout = h5py.VirtualLayout(CUBE.shape, CUBE.dtype)
+    layout[:] = h5py.VirtualSource("source.h5", "group/data", CUBE.shape)
+    with h5py.File("in.h5", "w") as file:
+        file.create_virtual_dataset("virtual", layout)
+    assert "such as source.h5" in parts("in.h5", code=1)["error"]
+    for is_packed in (False, True):
+        scipy.io.savemat("in.mat", {"z": LAST * 1j}, do_compression=is_packed)
+        assert "complex samples" in parts("in.mat", code=1)["error"]
+
+
+def test_a_link_is_another_name_for_one_dataset():
+    hdf5("in.h5", CUBE)
+    with h5py.File("in.h5", "a") as file:
+        file["link"] = h5py.SoftLink("/group/data")
+        file["elsewhere"] = h5py.ExternalLink("absent.h5", "/data")
+    for options in ([], ["--dataset", "link"], ["--dataset", "/group/data"]):
+        np.testing.assert_array_equal(exactly("in.h5", *options), CUBE)
+
+
+@pytest.mark.filterwarnings("ignore:.*RGB:DeprecationWarning")
+@pytest.mark.parametrize("last", [1, 3, 4])
+def test_a_recording_in_blocks(last):
+    frames = np.concatenate([CUBE, ~CUBE])[: 5 + last]
+    for name, block in ("a.tif", frames[:5]), ("b.tif", frames[5:]):
+        tifffile.imwrite(name, block)
+        tifffile.imwrite("all.tif", block, append=True, photometric="minisblack")
+    np.testing.assert_array_equal(exactly("a.tif", "b.tif"), frames)
+    np.testing.assert_array_equal(exactly("all.tif", "--dataset", "pages"), frames)
+
+
+def test_the_colours_of_an_unlabelled_movie():
+    movie = HYPER[:, 0]
+    np.save("in.npy", movie)
+    scipy.io.savemat("in.mat", {"movie": movie.transpose(2, 3, 1, 0)})
+    for name in ("in.npy", "in.mat"):
+        np.testing.assert_array_equal(exactly(name, "--color"), movie)
+        np.testing.assert_array_equal(exactly(name, "--channel", 1), movie[:, 1])

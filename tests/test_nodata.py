@@ -1,8 +1,10 @@
 """No-data, values below zero, and masks as people make them."""
 
+import h5py
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from astropy.io import fits
 from conftest import factor, nmfimg
 from matrices import CAMERA, true_error
@@ -20,7 +22,7 @@ HOLES = np.hypot(X - 30, Y - 20) < 9
 
 
 def holed(value, dtype):
-    return np.where(HOLES, value, HEIGHTS).astype(dtype)
+    return np.where(HOLES, value, HEIGHTS.astype(dtype))
 
 
 def gdal(array, value, **options):
@@ -66,6 +68,26 @@ def test_declared_holes_are_missing_and_come_back(declare, value, dtype):
     np.testing.assert_array_equal(tifffile.imread("again.tif"), output.data)
 
 
+def test_several_values_are_missing():
+    array = holed(-9999, "f4")
+    array[0] = -32768
+    np.save("in.npy", array)
+    with h5py.File("in.nc", "w") as file:
+        file["a"] = array
+        file["a"].attrs.update(_FillValue=-9999, missing_value=-32768)
+    stated = {"_ARRAY_DIMENSIONS": ["y", "x"], "missing_value": -32768}
+    zarr.create_array("in.zarr", data=array, fill_value=-9999, zarr_format=2, attributes=stated)
+    for arguments in ("in.npy --nodata -9999 --nodata -32768", "in.nc", "in.zarr"):
+        assert factor(*arguments.split())["missing_pixels"] == HOLES.sum() + 80
+
+
+def test_a_negative_source_in_noise_is_signal():
+    _, shapes, courses = blobs()
+    clean = np.einsum("kt,kyx->tyx", courses * [[1], [1], [1], [-1]], shapes)
+    stack = clean + np.random.default_rng(0).normal(0, 0.15 * clean.max(), clean.shape)
+    assert parts(write_stack(stack), "-r", 4)["offset"] < 0
+
+
 def test_no_known_pixel_becomes_no_data():
     image = np.maximum(CAMERA[::4, ::4], 1)
     image[:5] = 0
@@ -89,6 +111,7 @@ def test_holes_in_a_stack_come_back():
         (-9999, "i2"),
         (-32768, "i2"),
         (1e20, "f8"),
+        (65535, "f4"),
         (-5e4, "f4"),
     ],
 )
@@ -97,7 +120,7 @@ def test_an_undeclared_fill_is_refused_with_advice_that_works(value, dtype):
     np.save("stack.npy", [holed(value, dtype), HEIGHTS.astype(dtype)])
     error = factor("in.npy", code=1)["error"]
     assert error == parts("stack.npy", code=1)["error"]
-    advice = error.split("give ")[1].split(",")[0]
+    advice = error.split("add ")[1].split(",")[0]
     assert factor("in.npy", advice)["missing_pixels"] == HOLES.sum()
     assert factor("in.npy", "--nodata=nan", "--force", "--dry-run")["status"] == "planned"
 
@@ -108,10 +131,11 @@ def test_an_undeclared_fill_is_refused_with_advice_that_works(value, dtype):
         holed(-2000, "i2") - 1000,
         holed(65535, "u2"),
         holed(0, "u2"),
+        np.where(HOLES, -1000, HEIGHTS // 20),
         HOLES * np.float32(-9999),
         np.where(HOLES, 0, HEIGHTS / 100 + 1000),
     ],
-    ids=["CT padding", "saturated", "black border", "two levels", "a bright object"],
+    ids=["CT padding", "saturated", "black border", "CT phantom", "two levels", "a bright object"],
 )
 def test_ordinary_extremes_are_no_fill(image):
     np.save("in.npy", image)
@@ -200,6 +224,7 @@ def test_strokes_are_hidden_however_they_were_saved(camera, option, name, mask):
         ("--mask", np.full((512, 512), 255, "u1"), "hides nothing"),
         ("--holes", np.zeros((512, 512), "u1"), "hides nothing"),
         ("--mask", CAMERA, "weights"),
+        ("--holes", strokes() // 255 * np.arange(512, dtype="u2").astype("u1") // 32, "labels"),
         ("--mask", np.random.default_rng(0).integers(0, 256, (512, 512), "u1"), "weights"),
         ("--mask", np.repeat(np.uint8([255] * 6 + [128, 0]), 64 * 512).reshape(512, -1), "weights"),
     ],
@@ -219,8 +244,9 @@ ROWS, COLUMNS = np.mgrid[:512, :512]
         *(np.random.default_rng(0).random((512, 512)) < share for share in (0.01, 0.1, 0.29)),
         ROWS % 8 == 0,
         np.hypot(ROWS - 200, COLUMNS - 300) < 50,
+        np.hypot(ROWS % 70 - 30, COLUMNS % 90 - 30) < 6,
     ],
-    ids=["1%", "10%", "29%", "scan lines", "a region"],
+    ids=["1%", "10%", "29%", "scan lines", "a region", "cells"],
 )
 def test_sparse_masks_that_are_meant_are_accepted(camera, known):
     Image.fromarray(known).save("m.png")

@@ -96,11 +96,12 @@ reading = (
         "FILE",
         "The opposite: white, or opaque on a transparent layer, is missing.",
     ),
-    _valued(
+    click.option(
         "--nodata",
-        types.SAMPLE_VALUE,
-        "X",
-        "This value is missing, beside any that the file declares.",
+        type=types.SAMPLE_VALUE,
+        multiple=True,
+        metavar="X",
+        help="This value is missing, beside any that the file declares. May be repeated.",
     ),
     _valued(
         "--dataset", str, "NAME", "Which variable, dataset, extension or series, by name or number."

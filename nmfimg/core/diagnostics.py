@@ -56,7 +56,7 @@ def is_signed(M: Array, rank: int) -> bool:
     A low-rank approximation keeps signal and drops noise. The data are signed if the approximation
     still goes further below zero than the noise that it has taken in can explain. NaN is missing.
     """
-    rng, ratio = np.random.default_rng(0), tuning.SIGNED_SHARE
+    rng = np.random.default_rng(0)
     picks = (
         np.sort(rng.permutation(side)[:most])
         for side, most in zip(M.shape, tuning.SIGN_SAMPLE, strict=True)
@@ -70,7 +70,11 @@ def is_signed(M: Array, rank: int) -> bool:
         approximation = sample @ basis @ basis.T
         sample = np.where(known, sample, approximation)
     below = energy(np.minimum(approximation, 0) * known)
-    return below > (ratio + rank / max(side - rank, 1)) * energy(sample - approximation)
+    noise = energy(sample - approximation)
+    margin = min(
+        tuning.SIGNED_SHARE_OF_NOISE * noise, tuning.SIGNED_SHARE_OF_SIGNAL * energy(approximation)
+    )
+    return below > noise * rank / max(side - rank, 1) + margin
 
 
 def truncated_svd(M: ArrayLike, rank: int) -> tuple[Array, Array]:

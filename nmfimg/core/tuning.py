@@ -122,7 +122,8 @@ FINE_DETAIL = 0.05
 """float32 is too coarse for an error below that, if most values differ by under this share."""
 
 # Telling signed data from noise below zero: the rows and columns that are sampled, the rounds that
-# fill their holes, and the share of the residual's energy that noise may leave below zero.
+# fill their holes, and the shares of energy below zero that still pass for noise.
 SIGN_SAMPLE = (8192, 256)
 SIGN_COMPLETIONS = 10
-SIGNED_SHARE = 0.25
+SIGNED_SHARE_OF_NOISE = 0.25
+SIGNED_SHARE_OF_SIGNAL = 0.1

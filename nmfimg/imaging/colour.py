@@ -8,7 +8,7 @@ from nmfimg.arrays import Array, row_blocks
 from nmfimg.errors import InputError
 from nmfimg.imaging import nodata
 from nmfimg.imaging import samples as convert
-from nmfimg.imaging.dataset import COLOURS_OF_MODEL, Page
+from nmfimg.imaging.dataset import COLOURS_OF_MODEL, Dataset, Page
 from nmfimg.imaging.picture import Metadata, Picture
 from nmfimg.imaging.view import Request, View, checked
 
@@ -30,10 +30,10 @@ def interpret(page: Page, stored: Array, view: View, request: Request) -> Pictur
         samples = samples[..., checked(view.sample, samples.shape[2], "channel"), None]
         page = replace(page, model="inverted" if page.model == "inverted" else "gray", alpha=None)
     elif view.sample is None:
-        _require_one_picture(page, samples.shape[2], view, request, notes)
+        _require_one_picture(page, samples.shape[2], view.dataset, request, notes)
 
     colours = samples[..., : COLOURS_OF_MODEL[page.model]]
-    holes, value = nodata.declared(colours, [page.metadata.nodata, request.nodata])
+    holes, value = nodata.declared(colours, [*page.nodata, *request.nodata])
     if page.valid is not None:
         holes = nodata.either(holes, np.broadcast_to(~page.valid, front).reshape(samples.shape[:2]))
     pixels = _gray_or_rgb(colours, page, notes)
@@ -46,7 +46,7 @@ def interpret(page: Page, stored: Array, view: View, request: Request) -> Pictur
     elif page.alpha in ("straight", "premultiplied"):
         alpha = _in_full_range(samples[..., colours.shape[2]], page, [])
         if (alpha < convert.opaque(alpha)).any():
-            pixels, holes = _without_alpha(pixels, alpha, holes, page, notes)
+            pixels, holes = _without_alpha(pixels, alpha, holes, page, request, notes)
         else:
             alpha = None
     is_colour_stack = request.color and view.role != "picture"
@@ -68,14 +68,14 @@ def interpret(page: Page, stored: Array, view: View, request: Request) -> Pictur
 
 
 def _require_one_picture(
-    page: Page, count: int, view: View, request: Request, notes: list[str]
+    page: Page, count: int, dataset: Dataset | None, request: Request, notes: list[str]
 ) -> None:
     colours = COLOURS_OF_MODEL[page.model]
     if count > colours + (page.alpha is not None):
         if request.color and colours > 1:
             notes.append(f"the first {colours} of {count} channels taken as colours")
         else:
-            checked(None, count, "channel", view.dataset)
+            checked(None, count, "channel", dataset)
     elif page.alpha == "unknown":
         notes.append("a sample of unknown kind left out (--channel reads it)")
 
@@ -107,16 +107,18 @@ def _gray_or_rgb(samples: Array, page: Page, notes: list[str]) -> Array:
 
 
 def _without_alpha(
-    pixels: Array, alpha: Array, holes: Array | None, page: Page, notes: list[str]
+    pixels: Array, alpha: Array, holes: Array | None, page: Page, request: Request, notes: list[str]
 ) -> tuple[Array, Array | None]:
     if not page.metadata.georeference:
         notes.append("transparency laid over white")
         is_premultiplied = page.alpha == "premultiplied"
         return convert.over_white(pixels, alpha, is_premultiplied=is_premultiplied), holes
     # On a map, alpha is a mask; but GDAL also gives that name to any fourth band.
-    if (alpha[alpha < convert.opaque(alpha)] > 0).mean() > 0.5:
-        checked(None, COLOURS_OF_MODEL[page.model] + 1, "channel")
-    return pixels, nodata.either(holes, alpha == 0)
+    if (alpha[alpha < convert.opaque(alpha)] > 0).mean() <= 0.5:
+        return pixels, nodata.either(holes, alpha == 0)
+    count = COLOURS_OF_MODEL[page.model] + 1
+    _require_one_picture(replace(page, alpha=None), count, None, request, notes)
+    return pixels, holes
 
 
 def _kept_metadata(page: Page, *, is_rgb: bool) -> Metadata:

@@ -32,6 +32,8 @@ class Page:
     highest: int | None = None
     """The declared maximum of unsigned samples."""
     palette: Array | None = None
+    nodata: Sequence[float | None] = ()
+    """The values that the file declares to be missing."""
     valid: Array | None = None
     """The file's own mask, over Y and X."""
     orientation: int = 1

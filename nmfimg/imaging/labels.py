@@ -52,7 +52,9 @@ def position(dataset: Dataset, number: str) -> int:
     return int(number) % count
 
 
-def with_picture_axes(dataset: Dataset, axis: str | None, *, expects_rgb: bool) -> Dataset:
+def with_picture_axes(
+    dataset: Dataset, axis: str | None, *, expects_rgb: bool, has_channels: bool
+) -> Dataset:
     """The picture is the last two unlabelled axes, or in MATLAB's order the first two."""
     axes, shape = list(dataset.axes), dataset.shape
     names = (axis or "").split(",")
@@ -75,10 +77,13 @@ def with_picture_axes(dataset: Dataset, axis: str | None, *, expects_rgb: bool) 
         open_ = [place for place in open_ if place in long]
     # Three or four entries at the end are a pixel's, as in Python's imaging libraries.
     is_short = shape[open_[-1]] <= 4 < shape[open_[-3]] if len(open_) > 2 else False
-    if is_short and (expects_rgb or len(long) > 3):
+    if is_short and (not dataset.is_picture_first if len(long) > 3 else expects_rgb):
         axes[open_.pop()] = "C"
     y, x = open_[:2] if dataset.is_picture_first else open_[-2:]
     axes[y], axes[x] = "Y", "X"
+    threes = [place for place in open_ if axes[place] == "Q" and shape[place] == 3]
+    if has_channels and len(threes) == 1 and len(long) > 3 and "C" not in axes:
+        axes[threes[0]] = "C"
     return replace(dataset, axes="".join(axes))
 
 

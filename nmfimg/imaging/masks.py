@@ -10,16 +10,21 @@ from nmfimg.imaging.picture import Picture
 _GRAYS = (0.15, 0.85)
 # Soft edges and JPEG's ringing are gray too, but never over an area or most of the picture.
 _MOST_FLAT_GRAY, _MOST_GRAY = 0.01, 0.4
+_FEWEST_LEVELS = 64
 _FLAT_CELL, _FLAT_RANGE = 4, 0.1
 # Strokes cover little, hang together, and are thinner than a cell of this grid.
 _MOST_STROKES, _LEAST_JOINED, _MOST_SOLID = 0.3, 0.85, 0.1
 _CELLS_A_SIDE = 24
+# Perimeter squared over area: about 20 for a disc, and 50 for a stroke ten times as long as wide.
+_ELONGATED = 45
 
 
 def known_pixels(picture: Picture, *, marks_holes: bool) -> Array:
     """Black is missing; or with `marks_holes`, what is bright, or opaque on a transparent layer."""
     other = "--mask" if marks_holes else "--holes"
     alpha = picture.alpha
+    if alpha is not None and alpha.min() > alpha.max() / 2:
+        alpha = None  # Nothing is nearly clear, so it is no layer.
     levels = alpha if marks_holes and alpha is not None else _brightness(picture.pixels)
     top = float(levels.max())
     _refuse_weights(levels, top)
@@ -48,6 +53,10 @@ def _brightness(pixels: Array) -> Array:
 def _refuse_weights(levels: Array, top: float) -> None:
     is_gray = (levels > _GRAYS[0] * top) & (levels < _GRAYS[1] * top)
     share = np.count_nonzero(is_gray) / levels.size
+    if levels.dtype.kind == "u" and top < _FEWEST_LEVELS and ((levels > 0) & (levels < top)).any():
+        raise InputError(
+            "holds several small numbers, like labels or weights; make it black and white"
+        )
     if share > _MOST_FLAT_GRAY:
         cells = _cells(levels, _FLAT_CELL)
         is_flat = np.ptp(cells, axis=(1, 3)) < _FLAT_RANGE * top
@@ -60,7 +69,7 @@ def _refuse_weights(levels: Array, top: float) -> None:
 
 
 def _is_strokes(known: Array) -> bool:
-    """Scattered samples, a solid region and evenly spread scan lines are not."""
+    """Scattered samples, regions and evenly spread scan lines are not."""
     count = np.count_nonzero(known)
     if count > _MOST_STROKES * known.size:
         return False
@@ -73,7 +82,19 @@ def _is_strokes(known: Array) -> bool:
     solid = np.count_nonzero(cells.all(axis=(1, 3))) * cells.shape[1] * cells.shape[3]
     is_lines = np.array_equal(known, known.all(axis=0) | known.all(axis=1, keepdims=True))
     is_spread = cells.any(axis=(1, 3)).mean() > 0.9
-    return bool(is_joined and solid < _MOST_SOLID * count and not (is_lines and is_spread))
+    is_thin = is_joined and solid < _MOST_SOLID * count and not (is_lines and is_spread)
+    return bool(is_thin and _elongated_share(known) > 0.5)
+
+
+def _elongated_share(known: Array) -> float:
+    """Of the known pixels, those in shapes that are long, and not round like cells or stars."""
+    from scipy import ndimage
+
+    shapes, _ = ndimage.label(known, np.ones((3, 3)))
+    padded = np.pad(~known, 1, constant_values=True).astype(np.uint8)
+    edges = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
+    areas, perimeters = np.bincount(shapes[known]), np.bincount(shapes[known], edges[known])
+    return float(areas[perimeters**2 > _ELONGATED * areas].sum() / areas.sum())
 
 
 def _cells(image: Array, side: int) -> Array:

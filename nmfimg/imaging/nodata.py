@@ -7,16 +7,19 @@ import numpy as np
 
 from nmfimg.arrays import Array, row_blocks
 from nmfimg.errors import InputError
+from nmfimg.imaging.samples import white
 
 # No measurement is this large, and people type such a fill value with a few digits only.
 _HUGE = 1e30
 _TYPED_PRECISION = 0.01
-_USUAL_FILLS = {999, 9999, 99999, 999999, 9999999, 32767, 32768, 2**31 - 1, 2**31}
+_USUAL_FILLS = {999, 9999, 99999, 999999, 9999999, 32767, 32768, 65535, 2**31 - 1, 2**31}
 # An extreme value is a fill if its gap to the rest is this many times the range of the rest.
 _GAP_OF_USUAL_NEGATIVE = 1
-_GAP_OF_NEGATIVE_PLATEAU = 10
+_GAP_OF_PLATEAU = 10
 _GAP_BELOW = 1e4
 _GAP_ABOVE = 1e6
+# Air and padding in a CT scan are plateaus, and real.
+_LOWEST_IN_CT = -4096
 _SAMPLE = 1 << 16
 
 
@@ -50,21 +53,24 @@ def restore(pixels: Array, holes: Array | None, value: float | None) -> None:
         samples[holes] = value or 0
 
 
-def refuse_undeclared_fill(values: Array, lowest: float, highest: float) -> None:
-    """Raise if the lowest or highest of the values, which may hold NaN, would swamp the rest."""
+def refuse_undeclared_fill(values: Array, dtype: np.dtype, lowest: float, highest: float) -> None:
+    """Raise if the lowest or highest of the values, which may hold NaN, would swamp the rest.
+
+    `dtype` is the type that they were stored in.
+    """
     down, across = (math.isqrt(values.size // _SAMPLE) + 1,) * 2
     # A sample's gaps can only be wider, and its range narrower, so it rules most pictures out.
     for part in (values[::down, ::across], values):
-        if (fill := _fill_value(part, lowest, highest)) is None:
+        if (fill := _fill_value(part, dtype, lowest, highest)) is None:
             return
     text = str(fill) if isinstance(fill, int) else str(values.dtype.type(fill)).removesuffix(".0")
     raise InputError(
         f"the value {text} lies far from all others, and would swamp them; if it marks missing "
-        f"data, give --nodata={text}, and if it is real, --nodata=nan"
+        f"data, add --nodata={text}, and if it is real, --nodata=nan"
     )
 
 
-def _fill_value(values: Array, lowest: float, highest: float) -> float | None:
+def _fill_value(values: Array, dtype: np.dtype, lowest: float, highest: float) -> float | None:
     low, high, at_lowest = math.inf, -math.inf, 0
     for rows in row_blocks(values.shape):
         block = values[rows]
@@ -77,14 +83,17 @@ def _fill_value(values: Array, lowest: float, highest: float) -> float | None:
             return fill
     if not low < high:
         return None
-    least_gap = _GAP_BELOW
-    if lowest < 0:
-        is_usual = -round(lowest) in _USUAL_FILLS
-        least_gap = _GAP_OF_USUAL_NEGATIVE if is_usual else _GAP_OF_NEGATIVE_PLATEAU
-        least_gap = least_gap if is_usual or at_lowest != 1 else _GAP_BELOW
-    if low - lowest > least_gap * (high - low):
+    least_below, least_above = _GAP_BELOW, _GAP_ABOVE
+    if -round(lowest) in _USUAL_FILLS:
+        least_below = _GAP_OF_USUAL_NEGATIVE
+    elif lowest < _LOWEST_IN_CT and at_lowest != 1:
+        least_below = _GAP_OF_PLATEAU
+    # The top of an integer type is saturation.
+    if highest in _USUAL_FILLS and highest != white(dtype):
+        least_above = _GAP_OF_PLATEAU
+    if low - lowest > least_below * (high - low):
         return lowest
-    return highest if highest - high > _GAP_ABOVE * (high - low) else None
+    return highest if highest - high > least_above * (high - low) else None
 
 
 def as_sample(value: float, dtype: np.dtype) -> float | None:

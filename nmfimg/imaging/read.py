@@ -83,7 +83,7 @@ class ImageFile:
                 f"is {self._format.name}, which needs the extra '{extra}': "
                 f"pip install {library.replace('_', '-')}"
             )
-        wants_gray = not request.color and request.channel is None and request.nodata is None
+        wants_gray = not request.color and request.channel is None and not request.nodata
         source = source._replace(
             format=self._format.name, gray_will_do=wants_gray and role != "stack"
         )

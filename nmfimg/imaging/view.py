@@ -17,8 +17,11 @@ from nmfimg.errors import InputError
 from nmfimg.imaging import labels
 from nmfimg.imaging.dataset import Coordinates, Dataset, Page
 
-Role = Literal["picture", "stack", "piece"]
-"""A file gives one picture, all the columns of a stack, or some of them beside other files."""
+Role = Literal["picture", "stack", "piece", "sequel"]
+"""A file gives one picture, all the columns of a stack, or some of them beside other files.
+
+A sequel is a piece that follows one with many frames.
+"""
 
 _SAMPLES_OF_A_PIXEL = 4
 _SAMPLES_AT_ONCE = 1 << 23
@@ -34,7 +37,7 @@ class Request:
     frame: int | None = None
     channel: int | None = None
     color: bool = False
-    nodata: float | None = None
+    nodata: tuple[float, ...] = ()
     axis: str | None = None
     shape: tuple[int, int] | None = None
 
@@ -47,8 +50,16 @@ class View:
         if request.shape:
             dataset = labels.folded(dataset, request.shape, request.axis)
             request = replace(request, axis=None)
-        expects_rgb = request.color or role == "picture"
-        dataset = labels.with_picture_axes(dataset, request.axis, expects_rgb=expects_rgb)
+        if role == "sequel" and dataset.axes == "SYX":  # tifffile takes 3 or 4 frames for colours.
+            request = (
+                replace(request, axis="0") if request == Request(nodata=request.nodata) else request
+            )
+        dataset = labels.with_picture_axes(
+            dataset,
+            request.axis,
+            expects_rgb=request.color or role == "picture",
+            has_channels=request.color or request.channel is not None,
+        )
         self.dataset, self.role = dataset, role
         self.sample: int | None = None
         """The chosen one on the S axis. Only a page knows how many it has."""
@@ -163,7 +174,7 @@ class View:
                 columns.append(axes.index(name))
             elif len(unnamed := [p for p in free if axes[p] in _UNNAMED]) == 1:
                 columns += unnamed
-            elif role != "piece":  # Of many files, each may be one step along that axis.
+            elif role == "stack":  # Of many files, each may be one step along that axis.
                 raise self._error(f"has no axis {name}")
         if set(columns) & set(self._picture):
             raise self._error(f"--axis {axis} is the picture's own")
@@ -180,7 +191,9 @@ class View:
             if channels:
                 self._fixed[channels[0]] = checked(request.channel, shape[channels[0]], "channel")
                 free.remove(channels[0])
-            elif self.has_samples_as_columns or "C" in self.column_axes:
+            elif self.has_samples_as_columns or (
+                "C" in self.column_axes and self._size(samples) == 1
+            ):
                 raise InputError("its channels are the columns, so --channel cannot choose one")
             else:
                 self.sample = request.channel
@@ -197,11 +210,14 @@ class View:
         if are_samples_open and (self.dataset.has_bands or is_alone):
             free = free + [p for p in self._samples if self.dataset.shape[p] > 1]
         # Across many files, only frames are evidently one long series.
-        if role == "piece" and free and self.dataset.axes[free[0]] in "CSZ" and len(free) == 1:
+        if role != "stack" and len(free) == 1 and (letter := self.dataset.axes[free[0]]) in "CSZ":
+            advice = "with --axis C, or choose one with --channel"
+            if letter == "Z":
+                advice = (
+                    "with --axis Z, choose one with --frame, or keep volumes whole with --axis T"
+                )
             raise self._error(
-                f"has {self._size(free)} {_NOUNS[self.dataset.axes[free[0]]]}s; "
-                "make them columns with --axis, or choose one with --channel or --frame. "
-                "With --axis T, each file's volume is a column"
+                f"has {self._size(free)} {_NOUNS[letter]}s; make them columns {advice}"
             )
         if len(free) > 1:
             raise self._error(

@@ -17,7 +17,7 @@ def may_be_wrong(record: Record, image: Path) -> bool:
     """Of 0.1.0's results, only those of an ordinary photograph at an ordinary rank are trusted.
 
     It could go wrong at high ranks, on pedestals and block patterns, and with the classic solver,
-    masks, stacks and TIFF files.
+    masks, channels, stacks and TIFF files.
     """
     if record.version != "0.1.0":
         return False
@@ -28,7 +28,7 @@ def may_be_wrong(record: Record, image: Path) -> bool:
     return not (
         (record.solver, record.stop_reason) == ("adm", "converged")
         and record.rank <= _HIGHEST_SOUND_RANK
-        and not (settings.get("mask_sha256") or settings.get("data_range"))
+        and all(settings.get(key) is None for key in ("mask_sha256", "data_range", "channel"))
         and Path(record.source or "").suffix.lower() in _PHOTO_SUFFIXES
         and image.suffix == ".png"
         and 8 * image.stat().st_size >= _PHOTO_BITS_PER_PIXEL * pixels

@@ -65,10 +65,13 @@ class Matrices:
 def prepare(scene: Scene, settings: Settings) -> Matrices:
     """An image's holes are interpolated here. A stack's stay NaN, for the fit to complete."""
     pixels, known, is_stack = scene.pixels, scene.known, isinstance(scene, Stack)
+    conversions = list(scene.conversions)
     extremes = (np.fmin, np.fmax) if is_stack else (np.minimum, np.maximum)
     lowest, highest = (extreme.reduce(pixels, axis=None).item() for extreme in extremes)
-    if scene.dtype.itemsize > 1 and not math.isnan(settings.nodata or 0):
-        nodata.refuse_undeclared_fill(pixels.T if is_stack else pixels, lowest, highest)
+    if scene.dtype.itemsize > 1 and not any(map(math.isnan, settings.nodata)):
+        nodata.refuse_undeclared_fill(
+            pixels.T if is_stack else pixels, scene.dtype, lowest, highest
+        )
     offset = planes.offset_for(lowest, highest, pixels.dtype, whole=is_stack)
     if (
         is_stack
@@ -76,6 +79,7 @@ def prepare(scene: Scene, settings: Settings) -> Matrices:
         and not is_signed(pixels, settings.rank_for(min(pixels.shape)))
     ):
         offset = 0.0  # Shifting noise would bias the parts.
+        conversions.append("values below zero fitted as noise")
     if is_stack:  # It is float already, and too large to copy.
         _require_held_by_floats(scene.dtype, lowest, highest)
         layers = [np.subtract(pixels, offset, out=pixels) if offset else pixels]
@@ -90,7 +94,6 @@ def prepare(scene: Scene, settings: Settings) -> Matrices:
         for values in layers:
             interpolate(values, known)
 
-    conversions = list(scene.conversions)
     if scene.missing_pixels:
         conversions.append(f"{scene.missing_pixels:,} missing pixels filled")
         count = (

@@ -1,6 +1,7 @@
 """`nmfimg.read`."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ def read(
     channel: int | None = None,
     color: bool = False,
     dataset: str | int | None = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     max_pixels: int = defaults.MAX_PIXELS,
 ) -> Array:
     """The pixels that `nmfimg factor` would factor. The arguments are that command's options.
@@ -36,7 +37,8 @@ def read(
     """
     for name, index in ("frame", frame), ("channel", channel):
         validate.count(name, 0 if index is None else index)
-    request = Request(None if dataset is None else str(dataset), frame, channel, color, nodata)
+    fills = () if nodata is None else tuple(np.ravel(nodata).tolist())
+    request = Request(None if dataset is None else str(dataset), frame, channel, color, fills)
     callers_limit = Image.MAX_IMAGE_PIXELS
     try:
         with opened(Path(path), max_pixels) as source:

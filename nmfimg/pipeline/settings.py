@@ -43,7 +43,7 @@ class Settings:
     channel: int | None = None
     data_range: float | None = None
     dataset: str | None = None
-    nodata: float | None = None
+    nodata: tuple[float, ...] = ()
     axis: str | None = None
     shape: tuple[int, int] | None = None
     holes: Path | None = None
@@ -84,9 +84,7 @@ class Settings:
             values[name] = values[name] and "{}x{}".format(*values[name])
         for name in "mask", "holes":
             values[f"{name}_sha256"] = values.pop(name) and self.mask_sha256
-        return values | {
-            "nodata": None if self.nodata is None else repr(self.nodata)
-        }  # JSON has no NaN.
+        return values | {"nodata": list(map(repr, self.nodata))}  # JSON has no NaN.
 
     def changed_options(self, record: Record, lists: dict[str, Any] | None = None) -> list[str]:
         """The options that differ from a record's. One that it lacks had its default.

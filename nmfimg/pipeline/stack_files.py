@@ -22,7 +22,7 @@ class StackFiles:
         """A single file stays open in `keeper`, since finding its pages may have taken long."""
         self._paths, self.settings = paths, settings
         self._request = request_of(settings)
-        self._role: Role = "stack" if len(paths) == 1 else "piece"
+        self._roles: dict[Path, Role] = {}
         self.unreadable: dict[Path, str] = {}
         self.names: list[str] = []
         """One for each column."""
@@ -32,7 +32,10 @@ class StackFiles:
         for path, label in zip(paths, labels, strict=True):
             with self.noting_failure(path), ExitStack() as closer:
                 source = closer.enter_context(opened(path, settings.max_pixels))
-                image = ImageFile(source, self._request, self._role)
+                self._roles[path] = (
+                    "stack" if len(paths) == 1 else "sequel" if self.axis else "piece"
+                )
+                image = ImageFile(source, self._request, self._roles[path])
                 if len(paths) == 1:
                     self._only = image
                     keeper.push(closer.pop_all())
@@ -57,7 +60,7 @@ class StackFiles:
         for path in self._paths:
             if path not in self.unreadable:
                 with self.noting_failure(path), opened(path, self.settings.max_pixels) as source:
-                    image = self._only or ImageFile(source, self._request, self._role)
+                    image = self._only or ImageFile(source, self._request, self._roles[path])
                     for picture in image.pictures():
                         yield path, picture
 

@@ -4,6 +4,7 @@ import io
 import math
 import re
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -51,9 +52,11 @@ class Source(NamedTuple):
         return np.memmap(self.file, dtype, "r", offset, shape)
 
 
-def whole_array(samples: Any, axes: str = "", **fields: Any) -> Dataset:
+def whole_array(
+    samples: Any, axes: str = "", nodata: Sequence[float | None] = (), **fields: Any
+) -> Dataset:
     """A dataset of something that has a shape and can be sliced."""
-    page = Page(samples, **fields.pop("page", {}))
+    page = Page(samples, nodata=nodata)
     return Dataset(tuple(samples.shape), axes or "Q" * len(samples.shape), lambda _: page, **fields)
 
 

@@ -8,7 +8,6 @@ from spectral.io import envi
 from nmfimg.imaging import bundle
 from nmfimg.imaging.dataset import Coordinates, Dataset
 from nmfimg.imaging.formats import Source, damaged, number, whole_array
-from nmfimg.imaging.picture import Metadata
 
 _AXES = {"bsq": "CYX", "bil": "YCX", "bip": "YXC"}
 _UNITS = {"nanometers": "nm", "micrometers": "µm", "unknown": ""}
@@ -36,6 +35,6 @@ def datasets(source: Source) -> list[Dataset]:
             stored.transpose([axes.index(letter) for letter in "YXC"]),
             "YXC",
             coordinates={2: bands} if all(map(math.isfinite, wavelengths)) else {},
-            page={"metadata": Metadata(nodata=number(header.get("data ignore value")))},
+            nodata=[number(header.get("data ignore value"))],
         )
     ]

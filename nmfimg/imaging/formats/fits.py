@@ -9,7 +9,6 @@ from astropy.io import fits
 
 from nmfimg.imaging.dataset import Coordinates, Dataset, Page
 from nmfimg.imaging.formats import Source, cut_short, damaged, number
-from nmfimg.imaging.picture import Metadata
 
 _LETTERS = {"C": "WAVE|AWAV|FREQ|ENER|VRAD|VOPT|VELO|LAMBDA", "T": "TIME|UTC|MJD"}
 _LONGEST_AXIS = 1 << 24
@@ -61,4 +60,4 @@ def _dataset(index: int, hdu: Any) -> Dataset:
 def _page(hdu: Any, blank: float | None, _: int) -> Page:
     """astropy turns BLANK into NaN, but for unsigned samples."""
     is_float = hdu.section[(slice(0, 1),) * len(hdu.shape)].dtype.kind == "f"
-    return Page(hdu.section, metadata=Metadata(nodata=math.nan if is_float else blank))
+    return Page(hdu.section, nodata=[math.nan if is_float else blank])

@@ -5,25 +5,29 @@ from typing import Any
 
 import h5py
 
-from nmfimg.imaging.dataset import Coordinates, Dataset
-from nmfimg.imaging.formats import Source, axis_letters, number, whole_array
-from nmfimg.imaging.picture import Metadata
+from nmfimg.errors import InputError
+from nmfimg.imaging.dataset import Coordinates, Dataset, Page
+from nmfimg.imaging.formats import Source, axis_letters, number
 
 _LONGEST_AXIS = 1 << 24
 
 
 def datasets(source: Source) -> list[Dataset]:
-    file, arrays = h5py.File(source.file, "r"), []
-
-    def collect(_: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape and item.dtype.kind in "buifc":
-            arrays.append(item)
-
-    file.visititems(collect)
-    if source.format != "HDF5":
-        return [_variable(array) for array in arrays if _text(array, "MATLAB_class") != "char"]
-    is_hyperspy = _text(file, "file_format") == "HyperSpy"
-    return [(_signal if is_hyperspy else _labelled)(array) for array in arrays]
+    file, names = h5py.File(source.file, "r"), list[str]()
+    file.visit_links(names.append)
+    is_hyperspy = "Experiments" in file and _text(file, "file_format") == "HyperSpy"
+    describe = _variable if source.format != "HDF5" else _signal if is_hyperspy else _labelled
+    found, seen = [], set()
+    for name in names:
+        is_external = isinstance(file.get(name, getlink=True), h5py.ExternalLink)
+        array = None if is_external else file.get(name)
+        is_numeric = isinstance(array, h5py.Dataset) and array.shape and array.dtype.kind in "buifc"
+        if is_numeric and _text(array, "MATLAB_class") != "char":
+            dataset = replace(describe(array), name=str(name))
+            # A second name for the same array is no second candidate.
+            found.append(replace(dataset, is_side_matter=dataset.is_side_matter or array in seen))
+            seen.add(array)
+    return found
 
 
 class _Transposed:
@@ -37,16 +41,19 @@ class _Transposed:
 
 
 def _plain(array: Any, samples: Any = None, axes: str = "") -> Dataset:
-    fill = next(
-        (array.attrs[key] for key in ("_FillValue", "missing_value") if key in array.attrs), None
-    )
-    return whole_array(
-        array if samples is None else samples,
-        axes,
-        name=str(array.name).removeprefix("/"),
-        chunks=array.chunks or (),
-        page={"metadata": Metadata(nodata=number(fill))},
-    )
+    def page(_: int) -> Page:
+        # HDF5 would make up zeros for a file that it cannot open.
+        sources = array.virtual_sources() if array.is_virtual else []
+        others = {each.file_name for each in sources} | {each[0] for each in array.external or []}
+        if others - {"."}:
+            raise InputError(
+                f"its samples are stored in other files; name those, such as {max(others)}"
+            )
+        fills = [number(array.attrs.get(key)) for key in ("_FillValue", "missing_value")]
+        return Page(array if samples is None else samples, nodata=fills)
+
+    shape = array.shape if samples is None else samples.shape
+    return Dataset(shape, axes or "Q" * len(shape), page, chunks=array.chunks or ())
 
 
 def _variable(array: Any) -> Dataset:
@@ -55,7 +62,7 @@ def _variable(array: Any) -> Dataset:
         dataset,
         chunks=dataset.chunks[::-1],
         is_picture_first=True,
-        is_side_matter=dataset.name.startswith("#"),
+        is_side_matter=str(array.name).startswith("/#"),
     )
 
 
@@ -78,7 +85,9 @@ def _labelled(array: Any) -> Dataset:
 def _signal(array: Any) -> Dataset:
     """HyperSpy keeps a group for each axis beside the data: navigation first, then the signal."""
     axes = [array.parent.get(f"axis-{position}") for position in range(array.ndim)]
-    if not array.name.endswith("/data") or not all(isinstance(axis, h5py.Group) for axis in axes):
+    if not str(array.name).endswith("/data") or not all(
+        isinstance(axis, h5py.Group) for axis in axes
+    ):
         return replace(_plain(array), is_side_matter=True)
     coordinates = {}
     for position, (axis, size) in enumerate(zip(axes, array.shape, strict=True)):

@@ -1,23 +1,33 @@
 """MATLAB's `.mat` up to version 7, through SciPy. Version 7.3 is HDF5."""
 
 import struct
+import zlib
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import scipy.io
 
+from nmfimg.errors import InputError
 from nmfimg.imaging.dataset import Dataset, Page
 from nmfimg.imaging.formats import Source, cut_short, damaged
 
-NUMERIC_CLASSES = {"double", "single", "logical"} | {
+_NUMERIC_CLASSES = {"double", "single", "logical"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-_HEADER_BYTES = 128
+_HEADER_BYTES, _OPENING_BYTES = 128, 4096
+# Codes from MathWorks' "MAT-File Format".
+_COMPRESSED, _COMPLEX = 15, 0x800
+_NUMERIC_CLASS_CODES = range(5, 16)
+_NUMBER_TYPES = (1, 2, 3, 4, 5, 6, 7, 9, 12, 13)
 
 
 def datasets(source: Source) -> list[Dataset]:
-    _require_whole(source)
+    complex_names = _checked_complex_names(source)
 
     def page(name: str, shape: tuple[int, ...], _: int) -> Page:
+        if name in complex_names:
+            raise InputError("has complex samples, which are not real numbers")
         # MATLAB stores whole doubles as small integers; `mat_dtype` gives what it would load.
         samples = scipy.io.loadmat(source.file, variable_names=[name], mat_dtype=True).get(name)
         if getattr(samples, "shape", None) != shape:
@@ -34,17 +44,43 @@ def datasets(source: Source) -> list[Dataset]:
             is_picture_first=True,
         )
         for name, shape, kind in scipy.io.whosmat(source.file)
-        if kind in (*NUMERIC_CLASSES, "sparse") and min(shape, default=0) >= 0
+        if kind in (*_NUMERIC_CLASSES, "sparse") and min(shape, default=0) >= 0
     ]
 
 
-def _require_whole(source: Source) -> None:
-    """Each variable states its length. SciPy finds out only after it has unpacked the rest."""
+def _checked_complex_names(source: Source) -> set[str]:
+    """Look at the opening of each variable, which SciPy trusts even if it crashes on it."""
     order = "<" if source.file.read(_HEADER_BYTES).endswith(b"IM") else ">"
-    end, size = _HEADER_BYTES, source.size()
+    end, size, names = _HEADER_BYTES, source.size(), set()
     while end + 8 <= size:
-        source.file.seek(end + 4)
-        end += 8 + struct.unpack(f"{order}I", source.file.read(4))[0]
-    if end > size:
-        raise cut_short("MATLAB")
+        source.file.seek(end)
+        kind, length = struct.unpack(f"{order}2I", source.file.read(8))
+        if (end := end + 8 + length) > size:
+            raise cut_short("MATLAB")
+        try:
+            opening = source.file.read(min(length, _OPENING_BYTES))
+            if kind == _COMPRESSED:
+                opening = zlib.decompressobj().decompress(opening, _OPENING_BYTES)[8:]
+            (flags,) = struct.unpack_from(f"{order}I", opening, 8)
+            if flags & 0xFF in _NUMERIC_CLASS_CODES:
+                _, _, (_, name), (stored_as, _) = islice(_elements(opening, order), 4)
+                if stored_as not in _NUMBER_TYPES:
+                    raise damaged("MATLAB")
+                names |= {name.decode("latin-1")} if flags & _COMPLEX else set()
+        except (struct.error, zlib.error):
+            raise damaged("MATLAB") from None
     source.file.seek(0)
+    return names
+
+
+def _elements(data: bytes, order: str) -> Iterator[tuple[int, bytes]]:
+    """The type and bytes of each: flags, dimensions, name, then the samples."""
+    start = 0
+    while True:
+        kind, length = struct.unpack_from(f"{order}2I", data, start)
+        if kind >> 16:  # A short one shares eight bytes with its tag.
+            yield kind & 0xFFFF, data[start + 4 : start + 4 + (kind >> 16)]
+            start += 8
+        else:
+            yield kind, data[start + 8 : start + 8 + length]
+            start += 8 + -length % 8 + length

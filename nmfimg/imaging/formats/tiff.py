@@ -39,7 +39,11 @@ def datasets(source: Source) -> list[Dataset]:
         if pages is None or _describes_its_pages(tiff, len(pages)):
             found = [series for series in tiff.series if not series.keyframe.is_reduced]
             if pages is None or all(series.kind not in ("generic", "uniform") for series in found):
-                return [_series(source, tiff, series, place) for place, series in enumerate(found)]
+                each = [_series(source, tiff, series, place) for place, series in enumerate(found)]
+                if pages is not None and len(each) > 1 and tiff.is_shaped and pages.are_alike():
+                    # A recording may have been appended in blocks.
+                    each.append(replace(_plain_pages(tiff, pages), name="pages"))
+                return each
         return [_plain_pages(tiff, pages)]
 
 

@@ -99,6 +99,9 @@ def described(tiff: Any, page: Any, series: int = 0, *, is_array: bool = False) 
     if is_array and page.shaped[0] == 4 and model == "rgb":
         alpha = None  # tifffile takes any four frames for red, green, blue and alpha.
     orientation, profile = page.tags.valueof("Orientation"), page.iccprofile
+    nodata = number(str(page.tags.valueof(GDAL_NODATA_TAG)).strip().replace(",", "."))
+    if page.compression == COMPRESSION.LERC and math.isnan(nodata or 0):
+        raise InputError("keeps its no-data in LERC's masks; save it with another compression")
     georeference = {code: page.tags[code].value for code in GEOTIFF_TAGS if code in page.tags}
     return Page(
         None,
@@ -106,12 +109,12 @@ def described(tiff: Any, page: Any, series: int = 0, *, is_array: bool = False) 
         alpha,
         highest=2**page.bitspersample - 1 if isinstance(page.bitspersample, int) else None,
         palette=_palette(page) if model == "palette" else None,
+        nodata=[nodata],
         orientation=orientation if isinstance(orientation, int) else 1,
         metadata=Metadata(
             _resolution(tiff, page, series),
             profile if isinstance(profile, bytes) else None,
             is_tiff=True,
-            nodata=number(str(page.tags.valueof(GDAL_NODATA_TAG)).strip().replace(",", ".")),
             georeference=_sound_georeference(georeference),
         ),
     )

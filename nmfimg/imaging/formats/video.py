@@ -14,8 +14,8 @@ from nmfimg.imaging.formats.pillow import frames_dataset, picture_page
 # No playlist or other container that could name further files or hosts.
 _CONTAINERS = "mov,avi,matroska,ogg,flv,asf,mpeg,mpegts,mpegvideo,yuv4mpegpipe"
 _ORIENTATION_OF_TURN = {90: 8, 180: 3, 270: 6}
-# A stream may end this many seconds before its container says, as when the sound runs on.
-_SLACK_SECONDS = 0.25
+# A stream may end this much before its container says: not every packet states its duration.
+_SLACK_SECONDS, _SLACK_FRAMES = 0.25, 1.5
 
 
 def datasets(source: Source) -> list[Dataset]:
@@ -72,7 +72,7 @@ class _Video:
 
 def _frame_times(container: Any, stream: Any) -> list[float]:
     """From the packets, which need no decoding."""
-    times, stored, end = [], 0, 0.0
+    times, stored, end, has_begun = [], 0, 0.0, False
     for packet in container.demux():
         if packet.size:
             stamp = packet.pts if packet.pts is not None else packet.dts
@@ -82,8 +82,10 @@ def _frame_times(container: Any, stream: Any) -> list[float]:
                 if packet.is_corrupt:
                     raise cut_short("video")
                 stored += 1
-                times += [] if packet.is_discard else [time]
-    ends_early = end < (container.duration or 0) / av.time_base - _SLACK_SECONDS
+                has_begun |= packet.is_keyframe  # No decoder can show what comes before.
+                times += [time] if has_begun and not packet.is_discard else []
+    slack = max(_SLACK_SECONDS, _SLACK_FRAMES * end / max(stored, 1))
+    ends_early = end < (container.duration or 0) / av.time_base - slack
     # An AVI counts frames that it leaves out as repeats, so its count alone proves nothing.
     if not times or ends_early or (stored < stream.frames and "mov" in container.format.name):
         raise cut_short("video")

@@ -1,5 +1,8 @@
 """Zarr folders, with the habits of xarray and OME-Zarr."""
 
+import base64
+import re
+import struct
 from typing import Any
 
 import zarr
@@ -7,7 +10,6 @@ import zarr
 from nmfimg.errors import InputError
 from nmfimg.imaging.dataset import Coordinates, Dataset
 from nmfimg.imaging.formats import Source, axis_letters, number, whole_array
-from nmfimg.imaging.picture import Metadata
 
 _LONGEST_AXIS = 1 << 24
 
@@ -49,8 +51,17 @@ def _dataset(name: str, array: Any, members: dict[str, Any]) -> Dataset:
         chunks=array.chunks,
         is_side_matter=level in levels[1:] or name.startswith("labels/"),
         coordinates=coordinates,
-        page={"metadata": Metadata(nodata=number(array.attrs.get("_FillValue")))},
+        nodata=_fills(array),
     )
+
+
+def _fills(array: Any) -> list[float | None]:
+    """xarray's fill value is Zarr's own in format 2. In format 3, a float's is in base 64."""
+    stated = array.attrs.get("_FillValue")
+    if isinstance(stated, str) and re.fullmatch("[A-Za-z0-9+/]{11}=", stated):
+        stated = struct.unpack("<d", base64.b64decode(stated))
+    own = number(array.fill_value) if "_ARRAY_DIMENSIONS" in array.attrs else None
+    return [number(stated), own or None, number(array.attrs.get("missing_value"))]
 
 
 def _pyramid(attributes: dict[str, Any]) -> tuple[list[str], list[Any]]:
