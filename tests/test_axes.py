@@ -183,6 +183,8 @@ def test_oversized_headers_are_refused():
     Path("in.mat").write_bytes(Path("in.mat").read_bytes().replace(small, large))
     for name in ("in.h5", "in.zarr", "in.mat"):
         assert "more than 500,000,000 pixels" in factor(name, code=1)["error"]
+    video("in.mkv", CUBE)
+    assert "--max-pixels" in factor("in.mkv", "--frame", 0, "--max-pixels", 41, code=1)["error"]
     assert "promises more than it holds" in factor("in.npy", code=1)["error"]
 
 

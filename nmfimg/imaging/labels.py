@@ -87,8 +87,8 @@ def with_picture_axes(
     return replace(dataset, axes="".join(axes))
 
 
-def folded(matrix: Dataset, size: tuple[int, int], axis: str | None) -> Dataset:
-    """A cube that was saved as a 2-D matrix, with its pictures given their width and height."""
+def folded(matrix: Dataset, size: tuple[int, int], axis: str | None) -> tuple[Dataset, int]:
+    """The cube that was saved as this 2-D matrix, and the matrix's axis that counts its pictures."""
     (width, height), shape = size, matrix.shown_shape
     if len(shape) != 2 or matrix.paged_axes:
         raise InputError(f"--shape is for a 2-D matrix, but its axes are {matrix.layout()}")
@@ -112,7 +112,5 @@ def folded(matrix: Dataset, size: tuple[int, int], axis: str | None) -> Dataset:
         return replace(stored, samples=rows.reshape(-1, height, width))
 
     coordinates = {0: matrix.coordinates[along]} if along in matrix.coordinates else {}
-    cube = (shape[along], height, width)
-    return replace(
-        matrix, shape=cube, axes="IYX", page=page, coordinates=coordinates, is_read_whole=True
-    )
+    cube = replace(matrix, shape=(shape[along], height, width), axes="IYX", page=page)
+    return replace(cube, coordinates=coordinates, is_read_whole=True), along

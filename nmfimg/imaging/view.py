@@ -47,8 +47,9 @@ class View:
 
     def __init__(self, datasets: Sequence[Dataset], request: Request, role: Role) -> None:
         dataset = labels.chosen_dataset(datasets, request.dataset)
+        self._folded_along: int | None = None
         if request.shape:
-            dataset = labels.folded(dataset, request.shape, request.axis)
+            dataset, self._folded_along = labels.folded(dataset, request.shape, request.axis)
             request = replace(request, axis=None)
         if role == "sequel" and dataset.axes == "SYX":  # tifffile takes 3 or 4 frames for colours.
             request = (
@@ -97,6 +98,8 @@ class View:
     def column_axes(self) -> str:
         """Such as "T", or "0" for an unlabelled axis."""
         axes = self.dataset.axes
+        if self._folded_along is not None and self._columns:
+            return str(self._folded_along)
         return ",".join(str(p) if axes[p] == "Q" else axes[p] for p in self._columns)
 
     @property

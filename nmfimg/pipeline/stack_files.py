@@ -84,7 +84,7 @@ def _column_names(view: View, file: str) -> list[str]:
     if view.count == 1:
         return [file]
     if not file and (known := view.coordinates()):
-        values = (value if isinstance(value, str) else f"{value:.10g}" for value in known.values)
+        values = (value if isinstance(value, str) else f"{value:.6g}" for value in known.values)
         return [f"{value} {known.unit}".strip() for value in values]
     return [f"{file} {view.column_noun()} {index}".lstrip() for index in range(view.count)]
 

@@ -12,7 +12,7 @@ from nmfimg.imaging.formats import Source, cut_short, damaged, too_large
 from nmfimg.imaging.formats.pillow import frames_dataset, picture_page
 
 # No playlist or other container that could name further files or hosts.
-_CONTAINERS = "mov,avi,matroska,ogg,flv,asf,mpeg,mpegts,mpegvideo,yuv4mpegpipe"
+_OPTIONS = {"format_whitelist": "mov,avi,matroska,ogg,flv,asf,mpeg,mpegts,mpegvideo,yuv4mpegpipe"}
 _ORIENTATION_OF_TURN = {90: 8, 180: 3, 270: 6}
 # A stream may end this much before its container says: not every packet states its duration.
 _SLACK_SECONDS, _SLACK_FRAMES = 0.25, 1.5
@@ -49,11 +49,7 @@ class _Video:
 
     def _opened(self) -> Any:
         self._source.file.seek(0)
-        options = {
-            "format_whitelist": _CONTAINERS,
-            "max_pixels": str(min(self._source.max_pixels, 2**31 - 1)),
-        }
-        return av.open(self._source.file, "r", options=options)
+        return av.open(self._source.file, "r", container_options=_OPTIONS)
 
     def _page(self, index: int) -> Page:
         if index < self._next_frame:
