@@ -129,7 +129,7 @@ def test_imagej_unit(unit, per_inch):
     metadata = {"unit": unit}
     tifffile.imwrite("in.tif", NOISE[..., 0], imagej=True, resolution=(0.5, 2), metadata=metadata)
     with tifffile.TiffFile(factor("in.tif")["output"]) as written:
-        assert written.imagej_metadata["unit"] == unit
+        assert written.pages.first.description.endswith(f"\nunit={unit}")
         assert written.pages.first.resolution == (0.5, 2)
     factor("in.tif", "-o", "out.png")
     with Image.open("out.png") as image:
@@ -140,7 +140,7 @@ def test_micro_sign_gets_imagejs_spelling():
     description = "ImageJ=1.53\nunit=µm\n".encode()
     tifffile.imwrite("in.tif", NOISE, description=description, resolution=(2, 2), metadata=None)
     with tifffile.TiffFile(factor("in.tif")["output"]) as written:
-        assert written.imagej_metadata["unit"] == "\\u00B5m"
+        assert written.pages.first.description.endswith("\nunit=\\u00B5m")
 
 
 def test_ome_pixel_size():

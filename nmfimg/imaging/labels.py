@@ -88,7 +88,7 @@ def with_picture_axes(
 
 
 def folded(matrix: Dataset, size: tuple[int, int], axis: str | None) -> tuple[Dataset, int]:
-    """The cube that was saved as this 2-D matrix, and the matrix's axis that counts its pictures."""
+    """The cube that was saved as this 2-D matrix, and the axis of it that counts the pictures."""
     (width, height), shape = size, matrix.shown_shape
     if len(shape) != 2 or matrix.paged_axes:
         raise InputError(f"--shape is for a 2-D matrix, but its axes are {matrix.layout()}")
