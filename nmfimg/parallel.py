@@ -23,6 +23,8 @@ Outcome = TypeVar("Outcome")
 _FEWEST_MULTIPLICATIONS = 1 << 23
 _FEWEST_ROWS = 256
 _MOST_BANDS = 16
+# Starting the pool takes as long as a small picture's whole fit.
+_WORTH_A_POOL = 1 << 26
 
 _most_threads: ContextVar[int | None] = ContextVar("most_threads", default=None)
 
@@ -46,7 +48,7 @@ def in_bands(work: Callable[[slice], Outcome], rows: int, multiplications: int) 
         return [work(slice(None))]
     count = 2 ** (count.bit_length() - 1)  # A power of two shares out evenly on most machines.
     bands = [slice(band * rows // count, (band + 1) * rows // count) for band in range(count)]
-    if most == 1:
+    if most == 1 or (multiplications < _WORTH_A_POOL and not _pool.cache_info().currsize):
         return list(map(work, bands))
     # The context carries NumPy's error state.
     futures = [_pool(most).submit(copy_context().run, work, band) for band in bands]

@@ -401,6 +401,12 @@ def test_samples_that_would_be_misread_are_refused():
         assert "complex samples" in parts("in.mat", code=1)["error"]
 
 
+@pytest.mark.parametrize("letter", "TCZ")
+def test_plain_pages_are_whatever_the_user_calls_them(letter):
+    WRITERS["appended.tif"]("in.tif")
+    np.testing.assert_array_equal(exactly("in.tif", "--axis", letter), CUBE)
+
+
 def test_a_link_is_another_name_for_one_dataset():
     hdf5("in.h5", CUBE)
     with h5py.File("in.h5", "a") as file:

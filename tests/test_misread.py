@@ -48,6 +48,14 @@ def test_gdal_sees_the_same_holes_and_place_in_the_output(misread, name, recwarn
                 assert getattr(after, key) == getattr(before, key)
 
 
+def test_the_parts_of_a_map_are_bands_in_its_place(misread):
+    import rasterio
+
+    parts(source := misread / "rgb_nir_tagged.tif", "-r", 2)
+    with rasterio.open(source) as before, rasterio.open("out/parts.tif") as after:
+        assert (after.count, after.crs, after.transform) == (2, before.crs, before.transform)
+
+
 def test_heights_are_fitted_beside_their_holes(misread):
     factor(misread / "dem_nodata.tif", "-r", 16, "-o", "out.tif")
     before, after = read(misread / "dem_nodata.tif"), read("out.tif")

@@ -132,10 +132,19 @@ def test_an_undeclared_fill_is_refused_with_advice_that_works(value, dtype):
         holed(65535, "u2"),
         holed(0, "u2"),
         np.where(HOLES, -1000, HEIGHTS // 20),
+        np.where(X + Y < 2, 65535.0, HEIGHTS),
         HOLES * np.float32(-9999),
         np.where(HOLES, 0, HEIGHTS / 100 + 1000),
     ],
-    ids=["CT padding", "saturated", "black border", "CT phantom", "two levels", "a bright object"],
+    ids=[
+        "CT padding",
+        "saturated",
+        "black border",
+        "CT phantom",
+        "hot pixels",
+        "two levels",
+        "a bright object",
+    ],
 )
 def test_ordinary_extremes_are_no_fill(image):
     np.save("in.npy", image)

@@ -8,7 +8,7 @@ _ENVI_DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip
 
 
 def is_zarr(path: Path) -> bool:
-    return any(os.path.isfile(path / marker) for marker in _ZARR_MARKERS)
+    return os.path.isdir(path) and any(os.path.isfile(path / marker) for marker in _ZARR_MARKERS)
 
 
 def envi_pair(path: Path) -> tuple[Path, Path] | None:
@@ -29,6 +29,6 @@ def envi_pair(path: Path) -> tuple[Path, Path] | None:
 
 def files_of(path: Path) -> list[Path]:
     """Every file that is read when `path` is."""
-    if os.path.isdir(path) and is_zarr(path):
+    if is_zarr(path):
         return sorted(file for file in path.rglob("*") if file.is_file())
     return list(envi_pair(path) or [path])

@@ -22,20 +22,23 @@ def interpret(page: Page, stored: Array, view: View, request: Request) -> Pictur
     if stored.dtype.kind not in "buif":
         raise InputError(f"has {stored.dtype} samples, which are not real numbers")
     front, notes = stored.shape[:4], list(page.conversions)
-    # One tall picture, so that the conversions need not know of stacks.
-    samples = stored.reshape(-1, *stored.shape[3:])
+    # One tall picture, so that the conversions need not know of stacks. That may take a copy.
+    is_plain = stored.shape[4] == 1 and page.model == "gray"
+    samples = stored if is_plain else stored.reshape(-1, *stored.shape[3:])
     if request.color and stored.shape[4] == 3 and page.model == "gray":
         page = replace(page, model="rgb", alpha=None)
     if view.has_samples_as_columns or (view.sample is not None and page.model in _AS_STORED):
-        samples = samples[..., checked(view.sample, samples.shape[2], "channel"), None]
+        samples = samples[..., checked(view.sample, samples.shape[-1], "channel"), None]
         page = replace(page, model="inverted" if page.model == "inverted" else "gray", alpha=None)
     elif view.sample is None:
-        _require_one_picture(page, samples.shape[2], view.dataset, request, notes)
+        _require_one_picture(page, samples.shape[-1], view.dataset, request, notes)
 
     colours = samples[..., : COLOURS_OF_MODEL[page.model]]
     holes, value = nodata.declared(colours, [*page.nodata, *request.nodata])
     if page.valid is not None:
-        holes = nodata.either(holes, np.broadcast_to(~page.valid, front).reshape(samples.shape[:2]))
+        holes = nodata.either(
+            holes, np.broadcast_to(~page.valid, front).reshape(samples.shape[:-1])
+        )
     pixels = _gray_or_rgb(colours, page, notes)
     if pixels.dtype != colours.dtype or page.model not in ("gray", "rgb") or _is_stretched(page):
         value = None  # The stored value no longer tells a hole.
@@ -50,15 +53,15 @@ def interpret(page: Page, stored: Array, view: View, request: Request) -> Pictur
         else:
             alpha = None
     is_colour_stack = request.color and view.role != "picture"
-    if pixels.shape[2] == 1 or (not is_colour_stack and convert.is_gray(pixels)):
+    if pixels.shape[-1] == 1 or (not is_colour_stack and convert.is_gray(pixels)):
         pixels = pixels[..., 0]
     elif not request.color:
         pixels = convert.luma(pixels)
         notes.append(COLOUR_TO_GRAY)
 
     return Picture(
-        _upright(pixels.reshape(*front, *pixels.shape[2:]), page.orientation),
-        replace(_kept_metadata(page, is_rgb=pixels.ndim == 3), nodata=value),
+        _upright(pixels.reshape(*front, *pixels.shape[samples.ndim - 1 :]), page.orientation),
+        replace(_kept_metadata(page, is_rgb=pixels.ndim == samples.ndim), nodata=value),
         notes,
         *(
             None if x is None else _upright(x.reshape(front), page.orientation)

@@ -16,6 +16,7 @@ _USUAL_FILLS = {999, 9999, 99999, 999999, 9999999, 32767, 32768, 65535, 2**31 - 
 # An extreme value is a fill if its gap to the rest is this many times the range of the rest.
 _GAP_OF_USUAL_NEGATIVE = 1
 _GAP_OF_PLATEAU = 10
+_PLATEAU_SHARE = 0.005
 _GAP_BELOW = 1e4
 _GAP_ABOVE = 1e6
 # Air and padding in a CT scan are plateaus, and real.
@@ -58,10 +59,12 @@ def refuse_undeclared_fill(values: Array, dtype: np.dtype, lowest: float, highes
 
     `dtype` is the type that they were stored in.
     """
-    down, across = (math.isqrt(values.size // _SAMPLE) + 1,) * 2
+    step = math.isqrt(values.size // _SAMPLE) + 1
     # A sample's gaps can only be wider, and its range narrower, so it rules most pictures out.
-    for part in (values[::down, ::across], values):
-        if (fill := _fill_value(part, dtype, lowest, highest)) is None:
+    for part in (values[::step, ::step], values):
+        low, high, shares = _between(part, lowest, highest)
+        fill = _fill_value((lowest, low, high, highest), shares, dtype)
+        if fill is None and (low < high or part is values):
             return
     text = str(fill) if isinstance(fill, int) else str(values.dtype.type(fill)).removesuffix(".0")
     raise InputError(
@@ -70,13 +73,19 @@ def refuse_undeclared_fill(values: Array, dtype: np.dtype, lowest: float, highes
     )
 
 
-def _fill_value(values: Array, dtype: np.dtype, lowest: float, highest: float) -> float | None:
-    low, high, at_lowest = math.inf, -math.inf, 0
+def _between(values: Array, lowest: float, highest: float) -> tuple[float, float, Array]:
+    """The range of the values strictly between these two, and the share that equals each."""
+    low, high, counts = math.inf, -math.inf, np.zeros(2)
     for rows in row_blocks(values.shape):
         block = values[rows]
-        at_lowest += int(np.count_nonzero(block == lowest))
+        counts += [np.count_nonzero(block == extreme) for extreme in (lowest, highest)]
         if (inner := block[(block > lowest) & (block < highest)]).size:
             low, high = min(low, inner.min().item()), max(high, inner.max().item())
+    return low, high, counts / values.size
+
+
+def _fill_value(levels: tuple[float, ...], shares: Array, dtype: np.dtype) -> float | None:
+    lowest, low, high, highest = levels
     for fill, other in (lowest, highest), (highest, lowest):
         rest = [low, high] if low <= high else [other]
         if abs(fill) >= _HUGE and max(map(abs, rest)) * _GAP_ABOVE < abs(fill):
@@ -86,10 +95,10 @@ def _fill_value(values: Array, dtype: np.dtype, lowest: float, highest: float) -
     least_below, least_above = _GAP_BELOW, _GAP_ABOVE
     if -round(lowest) in _USUAL_FILLS:
         least_below = _GAP_OF_USUAL_NEGATIVE
-    elif lowest < _LOWEST_IN_CT and at_lowest != 1:
+    elif lowest < _LOWEST_IN_CT and shares[0] > _PLATEAU_SHARE:
         least_below = _GAP_OF_PLATEAU
-    # The top of an integer type is saturation.
-    if highest in _USUAL_FILLS and highest != white(dtype):
+    # The top of an integer type is saturation, and a few such pixels are hot ones.
+    if highest in _USUAL_FILLS and highest != white(dtype) and shares[1] > _PLATEAU_SHARE:
         least_above = _GAP_OF_PLATEAU
     if low - lowest > least_below * (high - low):
         return lowest

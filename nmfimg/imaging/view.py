@@ -171,7 +171,11 @@ class View:
         for name in axis.split(","):
             if name.lstrip("-").isdecimal():
                 columns.append(labels.position(self.dataset, name))
-            elif name == "C" and not any(axes[p] == "C" for p in free) and self._samples:
+            elif (
+                name == "C"
+                and not any(axes[p] == "C" for p in free)
+                and self._size(self._samples) > 1
+            ):
                 columns += self._samples
             elif name in axes:
                 columns.append(axes.index(name))

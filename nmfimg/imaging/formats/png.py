@@ -4,7 +4,6 @@ up missing rows.
 
 import io
 import math
-import re
 import struct
 from collections.abc import Iterator
 
@@ -44,7 +43,7 @@ class _PngReader(PillowReader):
         import imagecodecs
 
         contents = self._source.contents()
-        if re.search(b"eXIf|Raw profile type exif", contents):
+        if b"eXIf" in contents or b"Raw profile type exif" in contents:
             image.load()  # It may follow the pixels, where only a full read finds it.
         return picture_page(imagecodecs.png_decode(contents))
 

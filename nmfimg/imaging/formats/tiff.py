@@ -17,8 +17,8 @@ from nmfimg.imaging.formats import tiff_directories as directories
 from nmfimg.imaging.formats import tiff_tags as tags
 
 _SIDE_MATTER = ("thumbnail", "label", "macro", "overview")
-# These say nothing of how pages relate, or are checked against the pages here.
-_PLAIN_FLAGS = {"uniform", "geotiff", "gdal", "shaped", "imagej", "ome", "mediacy", "multipage"}
+# Only tifffile knows how the pages of these relate. ImageJ's and OME's word is checked here.
+_LEFT_TO_TIFFFILE = {*tags.MICROSCOPES, *tags.SLIDES} - {"imagej", "ome"}
 _MOST_ABSENT_PLANES = 1 << 20
 
 
@@ -31,10 +31,7 @@ def datasets(source: Source) -> list[Dataset]:
         if tiff.is_dng:
             raise InputError(tags.RAW)
         tags.require_sound_sizes(tiff.pages.first)
-        flags = set(tiff.pages.first.flags) | {
-            name for name in tags.MICROSCOPES if getattr(tiff, f"is_{name}")
-        }
-        is_plain = not flags & {*tags.MICROSCOPES, *tags.SLIDES} - _PLAIN_FLAGS
+        is_plain = not any(getattr(tiff, f"is_{name}") for name in _LEFT_TO_TIFFFILE)
         pages = directories.Pages(tiff) if is_plain else None
         if pages is None or _describes_its_pages(tiff, len(pages)):
             found = [series for series in tiff.series if not series.keyframe.is_reduced]
