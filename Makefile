@@ -10,7 +10,7 @@ demo: .venv/.runs
 	$(BIN)/nmfimg factor sample_images/coffee.png --rank 64 --color --plot --out-dir out
 
 test: .venv/.tests
-	NMFIMG_TEST_DATA="$(DATA)" $(BIN)/pytest -q
+	NMFIMG_TEST_DATA="$(DATA)" $(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
 # The same tests with every dependency at its declared minimum, or on the newest Python and libraries.
 # uv finds that Python on this machine or downloads it; NEWEST_PYTHON may also be a path.
@@ -22,7 +22,7 @@ test-lowest test-newest: .venv/.runs
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(INTERPRETER) .venv/$@
 	$(BIN)/uv pip install --quiet --python .venv/$@ --resolution $(RESOLUTION) --editable ".[test]"
-	NMFIMG_TEST_DATA="$(DATA)" .venv/$@/bin/pytest -q
+	NMFIMG_TEST_DATA="$(DATA)" .venv/$@/bin/pytest -q --numprocesses auto --maxprocesses 4
 
 lint: .venv/.tests
 	$(BIN)/ruff check .
