@@ -35,10 +35,8 @@ def run(job: ReconstructJob) -> list[Path]:
     if job.frame is not None and job.frame >= count:
         raise InputError(f"has no frame {job.frame}; it has {count}")
 
-    name, suffix = (
-        names.input_name(job.source),
-        write.natural_suffix(factors.dtype, factors.metadata),
-    )
+    name = names.input_name(job.source)
+    suffix = write.natural_suffix(factors.dtype, factors.metadata)
     if factors.layout and factors.layout[0] > 1:
         suffix = ".tif"  # Each image is a volume.
     if factors.names and job.frame is None and job.output is None:
@@ -51,7 +49,7 @@ def run(job: ReconstructJob) -> list[Path]:
         images = (_encoded(factors, job.frame, path.suffix, suffix) for path in paths)
 
     if streams.is_stream(paths[0]):
-        guards.check_writable(paths[0], [job.source])
+        guards.check_writable(paths, [job.source])
         streams.write_stream(paths[0], next(images))
     else:
         contents = zip(paths, images, strict=True)

@@ -10,7 +10,8 @@ UNITS_PER_INCH = {
     "m": 0.0254,
     "cm": 2.54,
     "mm": 25.4,
-    **dict.fromkeys(("um", "µm", "μm", "micron", "microns", "\\u00B5m"), 25_400.0),
+    **dict.fromkeys(("um", "µm", "μm", "micron", "microns"), 25_400.0),
+    "\\u00B5m": 25_400.0,  # As factor files of 0.1.0 spell µm.
     "nm": 25_400_000.0,
     **dict.fromkeys(("\u00c5", "\u212b"), 254_000_000.0),  # Å has two code points.
     "pm": 25_400_000_000.0,

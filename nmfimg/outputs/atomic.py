@@ -39,8 +39,7 @@ def write_whole(contents: Iterable[tuple[Path, bytes]], owner: Path, *, sync: bo
                 temporary.replace(path)
     except BaseException:
         for temporary, _ in staged:
-            with suppress(OSError):
-                temporary.unlink()
+            _remove(temporary)
         raise
 
 

@@ -1,7 +1,8 @@
 """Refusals that hold with or without a record, and writing files that have none."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -12,18 +13,32 @@ from nmfimg.outputs import atomic
 from nmfimg.outputs.ownership import sha256
 
 
-def check_writable(path: Path, inputs: Sequence[Path], piped_sha256: str | None = None) -> None:
+def check_writable(
+    paths: Sequence[Path], inputs: Sequence[Path], piped_sha256: str | None = None
+) -> None:
     """Refuse a place that --force cannot make right.
 
     `piped_sha256` is of an input that came through a pipe, whose file only its bytes can tell.
     """
+
+    @cache  # Only if something is there, and then once: a stack may have thousands of files.
+    def sources() -> list[os.stat_result]:
+        return list(filter(None, map(streams.regular_file, chain(*map(bundle.files_of, inputs)))))
+
+    for path in paths:
+        _check_place(path, sources, piped_sha256)
+
+
+def _check_place(
+    path: Path, sources: Callable[[], list[os.stat_result]], piped_sha256: str | None
+) -> None:
     with blaming(f"cannot write {path}"):
-        if there := streams.regular_file(path, is_output=True):
-            sources = filter(None, map(streams.regular_file, chain(*map(bundle.files_of, inputs))))
-            if any(os.path.samestat(there, source) for source in sources) or (
-                piped_sha256 and not streams.is_stream(path) and sha256(path) == piped_sha256
-            ):
-                raise InputError("it is an input; write somewhere else")
+        there = streams.regular_file(path, is_output=True)
+        if there and (
+            any(os.path.samestat(there, source) for source in sources())
+            or (piped_sha256 and not streams.is_stream(path) and sha256(path) == piped_sha256)
+        ):
+            raise InputError("it is an input; write somewhere else")
         if streams.is_stream(path):
             if path not in (streams.STANDARD, streams.NULL):
                 path.stat()  # Fails for a descriptor that is not open.
@@ -58,7 +73,7 @@ def write_unrecorded(
     def checked() -> Iterator[tuple[Path, bytes]]:
         foreign = []
         for path, data in contents:
-            check_writable(path, inputs)
+            check_writable([path], inputs)
             if force or not os.path.lexists(path) or _is_start_of(path, data):
                 yield path, data
             elif _is_same_png(path, data):
@@ -67,7 +82,7 @@ def write_unrecorded(
                 foreign.append(path)
         refuse_to_replace(foreign)
 
-    check_writable(first, inputs)
+    check_writable([first], inputs)
     with atomic.locked(first):
         atomic.write_whole(checked(), first)
 

@@ -114,9 +114,8 @@ class OutputSet:
     def _replaceable(self, record: Record | None, own: dict[str, str]) -> dict[str, str]:
         """Those of the `own` files that stay ours. Raises if anything is in the way."""
         records = [self.record_path] if self.record_path else []
-        for path in (*self.paths, *records):
-            piped = self.input_sha256 if self._source == "-" else None
-            guards.check_writable(path, self.inputs, piped)
+        piped = self.input_sha256 if self._source == "-" else None
+        guards.check_writable([*self.paths, *records], self.inputs, piped)
         if any(map(streams.is_stream, records)):
             raise InputError(f"cannot write {self.record_path}: it is not a regular file")
         cause = self._conflict(record, own) if record else None
@@ -184,9 +183,7 @@ class OutputSet:
         folder = (self.record_path or path).parent
         if path.parent == folder:
             return path.name
-        path, folder = (
-            Path(os.path.realpath(path.parent), path.name),
-            Path(os.path.realpath(folder)),
-        )
+        path = Path(os.path.realpath(path.parent), path.name)
+        folder = Path(os.path.realpath(folder))
         is_reachable = path.drive == folder.drive
         return Path(os.path.relpath(path, folder) if is_reachable else path).as_posix()

@@ -63,10 +63,8 @@ def read_image(path: Path, settings: Settings) -> Scene:
     if known is not None:
         pixels = _blanked(pixels, known)
         metadata = metadata if pixels.ndim == 3 else replace(metadata, profile=None)
-    count, notes = (
-        0 if missing is None else int(np.count_nonzero(missing)),
-        advised(picture.conversions),
-    )
+    count = 0 if missing is None else int(np.count_nonzero(missing))
+    notes = advised(picture.conversions)
     return Scene(
         pixels, known, holes, shape, pixels.dtype, metadata, notes, count, digest, image.chosen
     )

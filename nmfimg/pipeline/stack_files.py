@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nmfimg.errors import InputError, describe
 from nmfimg.imaging.dataset import Coordinates
+from nmfimg.imaging.formats import Source
 from nmfimg.imaging.picture import Picture
 from nmfimg.imaging.read import ImageFile, opened
 from nmfimg.imaging.view import Role, View
@@ -31,11 +32,10 @@ class StackFiles:
         digests, coordinates, pixels, labels = [], [], 0, _from_shared_folder(paths)
         for path, label in zip(paths, labels, strict=True):
             with self.noting_failure(path), ExitStack() as closer:
-                source = closer.enter_context(opened(path, settings.max_pixels))
                 self._roles[path] = (
                     "stack" if len(paths) == 1 else "sequel" if self.axis else "piece"
                 )
-                image = ImageFile(source, self._request, self._roles[path])
+                source, image = self._open(path, closer)
                 if len(paths) == 1:
                     self._only = image
                     keeper.push(closer.pop_all())
@@ -59,10 +59,14 @@ class StackFiles:
         """Of every file that can be read, some columns at a time."""
         for path in self._paths:
             if path not in self.unreadable:
-                with self.noting_failure(path), opened(path, self.settings.max_pixels) as source:
-                    image = self._only or ImageFile(source, self._request, self._roles[path])
+                with self.noting_failure(path), ExitStack() as closer:
+                    image = self._only or self._open(path, closer)[1]
                     for picture in image.pictures():
                         yield path, picture
+
+    def _open(self, path: Path, closer: ExitStack) -> tuple[Source, ImageFile]:
+        source = closer.enter_context(opened(path, self.settings.max_pixels))
+        return source, ImageFile(source, self._request, self._roles[path])
 
     @contextmanager
     def noting_failure(self, path: Path) -> Iterator[None]:

@@ -4,7 +4,7 @@ import io
 import math
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -14,6 +14,8 @@ from nmfimg.arrays import Array
 from nmfimg.errors import InputError
 from nmfimg.imaging.dataset import Dataset, Page
 
+NUMERIC_KINDS = "buifc"
+LONGEST_LABELLED_AXIS = 1 << 24
 _AXIS_NAMES = {
     "T": "t|times?|frames?",
     "C": "c|channels?|bands?|wave.*|lambda|energy.*|freq.*|spectr.*",
@@ -50,6 +52,22 @@ class Source(NamedTuple):
         if isinstance(self.file, io.BytesIO) or not math.prod(shape):
             return np.frombuffer(self.contents(), dtype, math.prod(shape), offset).reshape(shape)
         return np.memmap(self.file, dtype, "r", offset, shape)
+
+
+class FramesInOrder:
+    """Frames that can only be decoded from the first on. Asking for an earlier one starts again."""
+
+    def __init__(self, decode: Callable[[], Iterator[Any]]) -> None:
+        self._decode = decode
+        self._numbered: Iterator[tuple[int, Any]] = iter(())
+        self._next = math.inf
+
+    def get(self, index: int) -> Any:
+        """None if there are fewer frames."""
+        if index < self._next:
+            self._numbered = enumerate(self._decode())
+        self._next = index + 1
+        return next((frame for number, frame in self._numbered if number == index), None)
 
 
 def whole_array(

@@ -8,10 +8,9 @@ from typing import Any
 from astropy.io import fits
 
 from nmfimg.imaging.dataset import Coordinates, Dataset, Page
-from nmfimg.imaging.formats import Source, cut_short, damaged, number
+from nmfimg.imaging.formats import LONGEST_LABELLED_AXIS, Source, cut_short, damaged, number
 
 _LETTERS = {"C": "WAVE|AWAV|FREQ|ENER|VRAD|VOPT|VELO|LAMBDA", "T": "TIME|UTC|MJD"}
-_LONGEST_AXIS = 1 << 24
 
 
 def datasets(source: Source) -> list[Dataset]:
@@ -45,7 +44,9 @@ def _dataset(index: int, hdu: Any) -> Dataset:
         step = number(header.get(f"CD{n}_{n}") or header.get(f"CDELT{n}"))
         step = step and step * (number(header.get(f"PC{n}_{n}")) or 1)
         is_linear = (
-            axes[-1] != "Q" and not re.search("-(LOG|TAB|.2.)", kind) and size < _LONGEST_AXIS
+            axes[-1] != "Q"
+            and not re.search("-(LOG|TAB|.2.)", kind)
+            and size < LONGEST_LABELLED_AXIS
         )
         if is_linear and step and first is not None and pixel is not None:
             values = [first + (count + 1 - pixel) * step for count in range(size)]

@@ -7,9 +7,13 @@ import h5py
 
 from nmfimg.errors import InputError
 from nmfimg.imaging.dataset import Coordinates, Dataset, Page
-from nmfimg.imaging.formats import Source, axis_letters, number
-
-_LONGEST_AXIS = 1 << 24
+from nmfimg.imaging.formats import (
+    LONGEST_LABELLED_AXIS,
+    NUMERIC_KINDS,
+    Source,
+    axis_letters,
+    number,
+)
 
 
 def datasets(source: Source) -> list[Dataset]:
@@ -21,7 +25,9 @@ def datasets(source: Source) -> list[Dataset]:
     for name in names:
         is_external = isinstance(file.get(name, getlink=True), h5py.ExternalLink)
         array = None if is_external else file.get(name)
-        is_numeric = isinstance(array, h5py.Dataset) and array.shape and array.dtype.kind in "buifc"
+        is_numeric = (
+            isinstance(array, h5py.Dataset) and array.shape and array.dtype.kind in NUMERIC_KINDS
+        )
         if is_numeric and _text(array, "MATLAB_class") != "char":
             dataset = replace(describe(array), name=str(name))
             # A second name for the same array is no second candidate.
@@ -75,7 +81,7 @@ def _labelled(array: Any) -> Dataset:
         if (
             scale
             and is_usable
-            and scale.size < _LONGEST_AXIS
+            and scale.size < LONGEST_LABELLED_AXIS
             and "not a netCDF" not in _text(scale, "NAME")
         ):
             coordinates[position] = Coordinates(names[-1], _text(scale, "units"), scale[:].tolist())
@@ -92,7 +98,7 @@ def _signal(array: Any) -> Dataset:
     coordinates = {}
     for position, (axis, size) in enumerate(zip(axes, array.shape, strict=True)):
         offset, scale = (number(axis.attrs.get(key)) for key in ("offset", "scale"))
-        if offset is not None and scale and _text(axis, "units") and size < _LONGEST_AXIS:
+        if offset is not None and scale and _text(axis, "units") and size < LONGEST_LABELLED_AXIS:
             values = [offset + scale * step for step in range(size)]
             coordinates[position] = Coordinates(
                 _text(axis, "name") or "axis", _text(axis, "units"), values

@@ -10,7 +10,7 @@ from numpy.lib import format as npy_format
 
 from nmfimg.errors import InputError
 from nmfimg.imaging.dataset import Dataset, Page
-from nmfimg.imaging.formats import Source, cut_short, damaged, whole_array
+from nmfimg.imaging.formats import NUMERIC_KINDS, Source, cut_short, damaged, whole_array
 
 
 def datasets(source: Source) -> list[Dataset]:
@@ -19,7 +19,7 @@ def datasets(source: Source) -> list[Dataset]:
     if is_archive:
         return _members(source)
     shape, is_by_columns, dtype = _header(source.file)
-    if dtype.kind not in "buifc":
+    if dtype.kind not in NUMERIC_KINDS:
         raise InputError("holds objects, text or records, not an array of numbers")
     samples = source.mapped(source.file.tell(), shape[::-1] if is_by_columns else shape, dtype)
     return [whole_array(samples.T if is_by_columns else samples)]
@@ -38,7 +38,7 @@ def _members(source: Source) -> list[Dataset]:
         if entry.filename.endswith(".npy"):
             with archive.open(entry) as member:
                 shape, _, dtype = _header(member)
-            if dtype.kind in "buifc":
+            if dtype.kind in NUMERIC_KINDS:
                 if math.prod(shape) * dtype.itemsize > entry.file_size:
                     raise cut_short("NumPy")
                 name, read = entry.filename.removesuffix(".npy"), partial(page, entry.filename)

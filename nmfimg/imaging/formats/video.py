@@ -8,7 +8,7 @@ import av
 
 from nmfimg.errors import InputError
 from nmfimg.imaging.dataset import Coordinates, Dataset, Page
-from nmfimg.imaging.formats import Source, cut_short, damaged, too_large
+from nmfimg.imaging.formats import FramesInOrder, Source, cut_short, damaged, too_large
 from nmfimg.imaging.formats.pillow import frames_dataset, picture_page
 
 # No playlist or other container that could name further files or hosts.
@@ -25,8 +25,7 @@ def datasets(source: Source) -> list[Dataset]:
 class _Video:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._frames: Iterator[tuple[int, Any]] = iter(())
-        self._next_frame = math.inf
+        self._frames = FramesInOrder(self._decoded)
         with self._opened() as container:
             if not container.streams.video:
                 raise InputError("holds no video")
@@ -52,10 +51,7 @@ class _Video:
         return av.open(self._source.file, "r", container_options=_OPTIONS)
 
     def _page(self, index: int) -> Page:
-        if index < self._next_frame:
-            self._frames = enumerate(self._decoded())
-        self._next_frame = index + 1
-        frame = next((frame for number, frame in self._frames if number == index), None)
+        frame = self._frames.get(index)
         if frame is None or frame.is_corrupt:
             raise damaged("video", f" (at frame {index})")
         orientation = _ORIENTATION_OF_TURN.get(frame.rotation % 360, 1)

@@ -9,9 +9,14 @@ import zarr
 
 from nmfimg.errors import InputError
 from nmfimg.imaging.dataset import Coordinates, Dataset
-from nmfimg.imaging.formats import Source, axis_letters, number, whole_array
-
-_LONGEST_AXIS = 1 << 24
+from nmfimg.imaging.formats import (
+    LONGEST_LABELLED_AXIS,
+    NUMERIC_KINDS,
+    Source,
+    axis_letters,
+    number,
+    whole_array,
+)
 
 
 def datasets(source: Source) -> list[Dataset]:
@@ -20,7 +25,7 @@ def datasets(source: Source) -> list[Dataset]:
     arrays = {
         name: array
         for name, array in sorted(members.items())
-        if isinstance(array, zarr.Array) and array.dtype.kind in "buifc"
+        if isinstance(array, zarr.Array) and array.dtype.kind in NUMERIC_KINDS
     }
     if any(
         "pickle" in repr(array.filters + array.compressors).lower() for array in arrays.values()
@@ -41,7 +46,11 @@ def _dataset(name: str, array: Any, members: dict[str, Any]) -> Dataset:
     for position, axis in enumerate(names):
         scale = members.get(f"{folder}/{axis}".lstrip("/"))
         is_usable = isinstance(scale, zarr.Array) and scale.dtype.kind in "uif"
-        if scale and is_usable and scale.shape == (array.shape[position],) < (_LONGEST_AXIS,):
+        if (
+            scale
+            and is_usable
+            and scale.shape == (array.shape[position],) < (LONGEST_LABELLED_AXIS,)
+        ):
             unit = str(scale.attrs.get("units", ""))
             coordinates[position] = Coordinates(str(axis), unit, scale[:].tolist())
     return whole_array(
