@@ -10,6 +10,7 @@ NAMES = [
     "heuristics",
     "ranks",
     "solver",
+    "rcppml",
     "curves",
     "command",
     "features",

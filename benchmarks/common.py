@@ -1,6 +1,7 @@
 """Timing, scoring and printing."""
 
 import json
+import os
 import platform
 import statistics
 import subprocess
@@ -14,13 +15,15 @@ import threadpoolctl
 from PIL import Image
 from sklearn.decomposition import NMF
 
-import nmfimg
 from nmfimg.report.tables import markdown_table
 
 ROOT = Path(__file__).parent.parent
 NMFIMG = Path(sys.executable).with_name("nmfimg")
 PEER = [sys.executable, ROOT / "benchmarks/peer.py"]
-WITHIN = 10 ** (0.01 / 20)
+BASELINE = os.environ.get("NMFIMG_BASELINE") and Path(os.environ["NMFIMG_BASELINE"]).resolve()
+"""Another checkout of nmfimg, to race against."""
+# BLAS's threads spin for a while after their last job, and would slow the other side.
+SPIN_SECONDS = 0.15
 
 
 def machine():
@@ -60,7 +63,7 @@ def psnr(original, copy, peak=1):
 
 def timed(function, repeats=3):
     """The median seconds, and the last result. A call of over two seconds is not repeated."""
-    time.sleep(0.15)  # The other side's BLAS threads spin for a while after their last job.
+    time.sleep(SPIN_SECONDS)
     seconds = []
     while len(seconds) < repeats and (not seconds or seconds[0] < 2):
         began = time.perf_counter()
@@ -75,17 +78,9 @@ def side_by_side(*functions, repeats=5):
     return np.median(rounds, axis=0)
 
 
-def scikit_learn(M, rank):
-    """Seconds and relative error of `NMF(rank)` with its defaults."""
+def scikit_learn_error(M, rank):
     model = NMF(rank, random_state=0)
-    seconds, W = timed(lambda: model.fit_transform(M))
-    return seconds, relative_error(M, W, model.components_)
-
-
-def seconds_to_reach(M, rank, error):
-    """Infinite if nmfimg never gets within 0.01 dB of it."""
-    seconds, result = timed(lambda: nmfimg.factorize(M, rank, target_error=error * WITHIN))
-    return seconds if relative_error(M, result.W, result.H) <= error * WITHIN * 1.00001 else np.inf
+    return relative_error(M, model.fit_transform(M), model.components_)
 
 
 def call(*arguments, **options):

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 import nmfimg
 from benchmarks import common
+from benchmarks.matrices import faces, star_field
 from benchmarks.ranks import shrunk_leaf
-from benchmarks.solver import star_field
 from benchmarks.sweep import Case, psnr
 from nmfimg.core import linalg, pairs, svd, tuning
 
@@ -30,12 +30,15 @@ def _householder(Y):
 
 
 SWITCHES = {
-    "inner iterations": _with(INNER_ITERATIONS=1, HIGH_RANK_ITERATIONS=1),
-    "more of them at high ranks": _with(HIGH_RANK_SHARE=1),
+    "inner iterations": _with(INNER_ITERATIONS=1, HIGH_RANK_SHARES=()),
+    "more of them at high ranks": _with(HIGH_RANK_SHARES=()),
     "extrapolation": _with(FIRST_BETA=0.0),
+    "the turn of the heading": _with(TURN=0.0),
+    "a high first penalty": _with(FIRST_RHO=tuning.RHO),
     "extrapolated warm starts": _with(WARM_START_REACH=0.0),
     "decay of the multipliers": _with(LEAST_DECAY=1.0),
     "cut of spare components": _with(LARGEST_EXCESS=math.inf),
+    "the coarse level": _with(LONGEST_RUN=1),
     "the sketch": _with(SKETCH_COST_SHARE=0),
     "check of the sketch": _with(SKETCH_DRIFT=math.inf),
     "Cholesky QR": patch.object(svd, linalg.orthonormal.__name__, _householder),
@@ -55,7 +58,7 @@ def groups(data):
     photos = [common.gray(path) for path in common.kodak(data)[::3]]
     stars = [star_field(np.random.default_rng(seed)) for seed in range(3)]
     leaf = shrunk_leaf(data)[300:600, 500:900]
-    faces = np.array([common.gray(path).ravel() for path in sorted((data / "orl").glob("*/*.pgm"))])
+    orl = faces(data)
 
     def cases(kinds, shape, ranks, start="nndsvd"):
         matrices = [Case(kind, shape, "float32", 0).matrix() for kind in kinds]
@@ -65,7 +68,7 @@ def groups(data):
     return {
         "photos": [(M, rank, "nndsvd") for M in photos for rank in (8, 32, 96)],
         "high ranks": [(leaf, 150, "nndsvd"), *cases(["photo"], (200, 260), (100, 190))],
-        "stacks": [(faces.T, 25, "nndsvd"), (faces[:90].T, 10, "nndsvd")],
+        "stacks": [(orl, 25, "nndsvd"), (orl[:, :90], 10, "nndsvd")],
         "sparse": [
             *((M, rank, "nndsvd") for M in stars for rank in (16, 64)),
             *cases(["stars"], (300, 400), (16, 32, 64)),

@@ -17,7 +17,7 @@ def classic(photos):
     for rank in (16, 64, 256):
         gaps = []
         for M in map(common.gray, photos):
-            _, error = common.scikit_learn(M, rank)
+            error = common.scikit_learn_error(M, rank)
             runs = (
                 nmfimg.factorize(M, rank, solver="adm-classic", **options)
                 for options in ({"tol": 0}, {})

@@ -1,4 +1,4 @@
-"""`parts`: speed beside scikit-learn, sparsity, and growth with the number of images."""
+"""`parts`: sparsity, and growth with the number of images."""
 
 import json
 import tempfile
@@ -13,16 +13,6 @@ from benchmarks.common import NMFIMG, record_of
 
 def run(data, out):
     faces = [common.gray(path) for path in sorted((data / "orl").glob("*/*.pgm"))]
-    M = np.array(faces).reshape(len(faces), -1).T
-    rows = []
-    for rank in (25, 49):
-        peer_seconds, error = common.scikit_learn(M, rank)
-        seconds = common.seconds_to_reach(M, rank, error)
-        rows.append(
-            [rank, f"{peer_seconds:.2f} s", f"{seconds:.3f} s", f"{peer_seconds / seconds:.1f}×"]
-        )
-    common.table(["ORL, rank", "scikit-learn", "nmfimg to its error", "ratio"], rows)
-
     with tempfile.TemporaryDirectory() as name:
         folder, rows = Path(name), []
         options = ["--rank", 49, "--out-dir", folder / "out"]
@@ -47,7 +37,7 @@ def run(data, out):
             ]
             seconds, peak = np.median(runs, axis=0)
             iterations = json.loads((folder / "out/record.json").read_text())["iterations"]
-            allowed = 1.5 * 4 * len(M) * count / 1e6 + 200
+            allowed = 1.5 * 4 * faces[0].size * count / 1e6 + 200
             rows.append(
                 [
                     f"{count:,}",

@@ -17,6 +17,7 @@ import nmfimg
 from benchmarks import common
 from benchmarks.kinds import KINDS
 from nmfimg import defaults
+from nmfimg.core import tuning
 
 RISE_DB = 0.1
 BEHIND_DB = 0.3
@@ -117,6 +118,10 @@ def faults_of(case):
             "level with adm-classic": (reached[classic][0], BEHIND_DB),
         }
         if ours < ROUNDING_PSNR:
+            if max(M.shape) >= 2 * tuning.FEWEST_RUNS:  # A given start is never averaged.
+                result = nmfimg.factorize(M, rank, nmfimg.nndsvd(M, rank, case.seed))
+                fine = min(psnr(M, result.W, result.H), ROUNDING_PSNR)
+                rivals["level with a start on M"] = fine, BEHIND_DB
             peer = min(scikit_learn_psnr(M, rank), ROUNDING_PSNR)
             rivals["level with scikit-learn"] = peer, BEHIND_DB
         faults += [

@@ -42,10 +42,10 @@ def own_threads() -> Iterator[None]:
 
 def in_bands(work: Callable[[slice], Outcome], rows: int, multiplications: int) -> list[Outcome]:
     """`work` on each band of `rows` rows, which take `multiplications` in all."""
-    most = _most_threads.get()
-    count = min(multiplications // _FEWEST_MULTIPLICATIONS, rows // _FEWEST_ROWS, _MOST_BANDS)
-    if most is None or count < 2:
+    if not _has_bands(rows, multiplications):
         return [work(slice(None))]
+    most = _most_threads.get() or 1
+    count = min(multiplications // _FEWEST_MULTIPLICATIONS, rows // _FEWEST_ROWS, _MOST_BANDS)
     count = 2 ** (count.bit_length() - 1)  # A power of two shares out evenly on most machines.
     bands = [slice(band * rows // count, (band + 1) * rows // count) for band in range(count)]
     if most == 1 or (multiplications < _WORTH_A_POOL and not _pool.cache_info().currsize):
@@ -57,15 +57,24 @@ def in_bands(work: Callable[[slice], Outcome], rows: int, multiplications: int) 
 
 def product(A: Array, B: Array) -> Array:
     """A @ B."""
+    if not _has_bands(len(A), multiplications := A.size * B.shape[1]):
+        return np.asarray(A @ B)
     out = np.empty((len(A), B.shape[1]), np.result_type(A, B))
-    in_bands(lambda rows: np.matmul(A[rows], B, out=out[rows]), len(A), A.size * B.shape[1])
+    in_bands(lambda rows: np.matmul(A[rows], B, out=out[rows]), len(A), multiplications)
     return out
 
 
 def inner_products(A: Array, B: Array) -> Array:
     """Aᵀ @ B, for tall A and B."""
-    first, *rest = in_bands(lambda rows: A[rows].T @ B[rows], len(A), A.size * B.shape[1])
+    if not _has_bands(len(A), multiplications := A.size * B.shape[1]):
+        return np.asarray(A.T @ B)
+    first, *rest = in_bands(lambda rows: A[rows].T @ B[rows], len(A), multiplications)
     return np.asarray(sum(rest, first))
+
+
+def _has_bands(rows: int, multiplications: int) -> bool:
+    is_large = multiplications >= 2 * _FEWEST_MULTIPLICATIONS and rows >= 2 * _FEWEST_ROWS
+    return is_large and _most_threads.get() is not None
 
 
 @cache

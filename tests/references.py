@@ -4,8 +4,6 @@ import numpy as np
 
 from nmfimg.core import tuning
 
-RELAXATIONS = (2, 2, tuning.LAST_RELAXATION)
-
 
 def classic_steps(Z, known, U, V, alpha, beta, gamma):
     X, Y, Lambda, Pi, identity = U, V, 0 * U, 0 * V, np.eye(len(V))
@@ -18,10 +16,9 @@ def classic_steps(Z, known, U, V, alpha, beta, gamma):
         yield X, Y, U, V
 
 
-def block_update(M, H, U, L, relaxations, l1=0):
+def block_update(M, H, U, L, rho, iterations, l1=0):
     """ADM on min ½‖M − XH‖² + l1·ΣX subject to X = U ≥ 0."""
-    rho = tuning.RHO
-    for a in relaxations:
+    for a in [2] * (iterations - 1) + [1]:
         X = np.linalg.solve(H @ H.T + rho * np.eye(len(H)), (M @ H.T - l1 + rho * (U - L)).T).T
         T = a * X + (1 - a) * U + L
         U, L = np.maximum(T, 0), np.minimum(T, 0)
@@ -35,24 +32,23 @@ def accelerated_steps(M, W, H, known=True, l1=0):
         return A / np.linalg.norm(A, axis=0)
 
     U = [W * np.linalg.norm(H, axis=1), H.T * np.linalg.norm(W, axis=0)]
-    L, previous = [0 * U[0], 0 * U[1]], list(U)
-    beta, ceiling, restart, decay, errors = 0, 1, True, 1, [np.inf]
-
-    def extrapolated(side, reach):
-        return U[side] + reach * (U[side] - previous[side])
+    L, D = [0 * U[0], 0 * U[1]], [0, 0]
+    beta, ceiling, decay, errors = 0, tuning.LARGEST_BETA, 1, [np.inf]
 
     def update(side, Z, fixed, l1):
-        warm = extrapolated(side, 0 if restart else tuning.WARM_START_REACH * beta)
-        T = warm + decay * L[side]
-        previous[side] = U[side]
+        rho = tuning.RHO + (tuning.FIRST_RHO - tuning.RHO) * tuning.RHO_DECAY ** (len(errors) - 1)
+        T = U[side] + tuning.WARM_START_REACH * beta * D[side] + decay * L[side]
+        previous = U[side]
         U[side], L[side] = block_update(
-            Z, fixed.T, np.maximum(T, 0), np.minimum(T, 0), RELAXATIONS, l1
+            Z, fixed.T, np.maximum(T, 0), np.minimum(T, 0), rho, tuning.INNER_ITERATIONS, l1
         )
+        if len(errors) > 1:
+            D[side] = (1 + tuning.TURN) * (U[side] - previous) - tuning.TURN * D[side]
 
     while True:
         Z = np.where(known, M, W @ H)
-        update(0, Z, unit(np.maximum(0, extrapolated(1, 0 if restart else beta))), l1)
-        W = unit(np.maximum(0, extrapolated(0, beta)))
+        update(0, Z, unit(np.maximum(0, U[1] + beta * D[1])), l1)
+        W = unit(np.maximum(0, U[0] + beta * D[0]))
         update(1, Z.T, W, 0)
         H = U[1].T
         yield W, H
@@ -61,11 +57,11 @@ def accelerated_steps(M, W, H, known=True, l1=0):
         decay = np.clip(errors[-1] / errors[-2], tuning.LEAST_DECAY, 1)
         if len(errors) == 2:
             beta = tuning.FIRST_BETA
-        elif restart := errors[-1] > errors[-2]:
+        elif errors[-1] > errors[-2]:
             beta, ceiling = max(beta / tuning.BETA_CUT, tuning.LEAST_BETA), beta
         else:
             beta = min(beta * tuning.BETA_GROWTH, ceiling)
-            ceiling = min(ceiling * tuning.CEILING_GROWTH, 1)
+            ceiling = min(ceiling * tuning.CEILING_GROWTH, tuning.LARGEST_BETA)
 
 
 def best_multiple(M, W, H):

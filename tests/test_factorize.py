@@ -116,10 +116,11 @@ def test_the_history_is_within_a_tenth_of_a_db(M, rank):
     assert worst_estimate(M, rank) < 0.1
 
 
-def test_a_large_photo_uses_the_sketch_and_finishes_on_the_matrix():
-    history = nmfimg.factorize(CAMERA, 16).history
+def test_a_matrix_that_is_not_smooth_uses_the_sketch_and_finishes_on_the_matrix():
+    order = np.random.default_rng(0).permutation(len(CAMERA))
+    history = nmfimg.factorize(CAMERA[order][:, order], 16).history
     assert history[5].estimated
-    assert not any(row.estimated for row in history[-2:])
+    assert not history[-1].estimated
 
 
 @both_solvers

@@ -7,7 +7,7 @@ import pytest
 import scipy.optimize
 from conftest import pixels
 from matrices import CAMERA, decibels, stars, true_error
-from references import RELAXATIONS, accelerated_steps, best_multiple, block_update, classic_steps
+from references import accelerated_steps, best_multiple, block_update, classic_steps
 from sklearn.decomposition import NMF
 
 import nmfimg
@@ -51,7 +51,7 @@ def test_adm_follows_its_formulas_iterate_by_iterate(share_known, sparsity):
     l1 = 0.8 * sparsity**2 * np.linalg.norm(M) / np.sqrt(W.size)
     pairs = list(islice(accelerated_steps(M, W, H, known, l1), 20))
     errors = [true_error(M, *pair, known) for pair in pairs]
-    assert share_known < 1 or (np.diff(errors) > 0).any(), "a restart should be covered"
+    assert share_known < 1 or (np.diff(errors) > 0).any(), "a cut of β should be covered"
     np.testing.assert_allclose([row.relative_error for row in result.history[1:]], errors, 1e-8)
     W, H = pairs[-1 if sparsity else np.argmin(errors)]
     np.testing.assert_allclose(result.W @ result.H, W @ H, atol=1e-8)
@@ -73,9 +73,9 @@ def test_the_block_update_is_adm_and_converges_to_nnls():
     rng = np.random.default_rng(0)
     H = linalg.unit_columns(rng.random((M.shape[1], 5)) ** 4).T
     U = rng.random((len(M), 5))
-    ours = block.update(U, M @ H.T, H @ H.T, RELAXATIONS)
-    np.testing.assert_allclose(ours[:2], block_update(M, H, U, 0 * U, RELAXATIONS), atol=1e-10)
-    limit = block.update(U, M @ H.T, H @ H.T, [1.5] * 500)
+    ours = block.update(U, M @ H.T, H @ H.T, 0.2, 3)
+    np.testing.assert_allclose(ours[:2], block_update(M, H, U, 0 * U, 0.2, 3), atol=1e-10)
+    limit = block.update(U, M @ H.T, H @ H.T, 0.2, 500)
     np.testing.assert_allclose(limit.U, [scipy.optimize.nnls(H.T, row)[0] for row in M], atol=1e-8)
 
 

@@ -23,7 +23,8 @@ def rule(gains, is_stationary=True, **state):
     """The verdict after iterations that each gained so many dB."""
     errors = list(0.1 * 10 ** (-np.cumsum(gains) / 20))
     row = HistoryRow(len(errors), 0.0, errors[-1], 0.0, 0.0, False)
-    return stop_reason(State(row, errors, is_stationary, **state), Limits(1000, None, None, 0.05))
+    limits = Limits(1000, None, None, 0.05, first_gain=12)
+    return stop_reason(State(row, errors, is_stationary, **state), limits)
 
 
 @pytest.mark.parametrize(
@@ -39,9 +40,11 @@ def rule(gains, is_stationary=True, **state):
         ([0.0] * 101, {"is_stationary": False}, "stalled"),
         ([0.1, -0.1] * 51, {}, "stalled"),
         ([-0.3] * 101, {}, "diverged"),
-        ([0.006] * 2, {"is_finishing": True}, "converged"),
-        ([0.007] * 2, {"is_finishing": True}, None),
-        ([0.0], {"is_finishing": True}, None),
+        ([0.59], {"converged_at": 0.1}, "converged"),
+        ([0.61], {"converged_at": 0.1}, None),
+        ([0.0], {"converged_at": 0.1, "is_stationary": False}, None),
+        ([0.61, 0.017], {"converged_at": 0.1}, "converged"),
+        ([0.61, 0.018], {"converged_at": 0.1}, None),
     ],
 )
 def test_the_rule(gains, state, expected):

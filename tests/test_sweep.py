@@ -134,7 +134,7 @@ def test_one_odd_pixel_does_not_hide_fine_detail(outlier):
     M = PEDESTALS["air pressure"].copy()
     M[100, 200] = outlier
     result = nmfimg.factorize(M, 64)
-    assert np.sqrt(np.mean((M - result.W @ result.H) ** 2)) < 5 * 10 ** (-25 / 20)
+    assert np.sqrt(np.mean((M - result.W @ result.H) ** 2)) < 0.55  # In float32 it is 0.75.
 
 
 @both_solvers

@@ -6,9 +6,10 @@ from numpy.typing import ArrayLike
 
 from nmfimg import defaults
 from nmfimg.arrays import Array
-from nmfimg.core import driver, pairs, starts, validate
+from nmfimg.core import driver, pairs, starts, tuning, validate
 from nmfimg.core.data import Data
 from nmfimg.core.history import Callback, History
+from nmfimg.core.level import coarsest
 from nmfimg.core.method import Method
 from nmfimg.core.problem import pose
 from nmfimg.core.result import Result, StopReason
@@ -68,7 +69,7 @@ def factorize(
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of one history row, not {callback!r}")
     data = Data(M, mask, keep_fill=keep_fill)
-    problem = pose(data, rank, seed, may_sketch=method.is_accelerated)
+    problem = pose(data, rank, seed, may_approximate=method.is_accelerated)
     given = None
     if isinstance(init, str):
         validate.check_choice("init", init, defaults.STARTS)
@@ -78,17 +79,20 @@ def factorize(
 
     # The exact factors need not be sparse, unless they are all zero.
     exact = None if sparsity and data.peak else problem.matrix.exact_factors(problem.rank)
-    start = exact or given or starts.start(str(init), problem)
+    # Averaging would spoil a caller's own start, and the zeros of sparse factors are all detail.
+    is_short = limits.max_iter <= tuning.FINISHING_STEPS
+    level = problem if exact or given or sparsity or is_short else coarsest(problem)
+    start = exact or given or starts.start(str(init), level)
     history = History(began, callback, limits.target_error, keep_latest=bool(sparsity))
     if exact:
         history.begin(exact, problem.loss)
         reason = StopReason.EXACT
     else:
-        ready = method.prepared(start, problem)
-        plan = stages(problem, ready, limits)
+        ready = method.prepared(start, level)
+        plan = stages(problem, level, ready, method, limits)
         # A caller's own start may be a solution already, so its error is never an estimate.
         history.begin(start, problem.loss if given else plan[0].loss)
-        reason = driver.solve(plan, method.solver(ready, problem), method.search(problem), history)
+        reason = driver.solve(plan, method.solver(ready, level), history)
 
     best, error = history.best()
     if reason in (StopReason.EXACT, StopReason.TARGET, StopReason.DIVERGED):
@@ -99,14 +103,14 @@ def factorize(
         failed = history.is_no_better_than_start(error)
     if failed and reason is StopReason.CONVERGED:
         reason = StopReason.STALLED
-    W, H = pairs.normalised(best.W, best.Ht, data.exponent)
+    W, H = pairs.normalised(*best, data.exponent)
     return Result(W, H, error, reason, history.rows, time.perf_counter() - began, failed)
 
 
 def nndsvd(M: ArrayLike, rank: int, seed: int = 0) -> tuple[Array, Array]:
     """The NNDSVD start (W0, H0) of a nonnegative matrix."""
     data = Data(M)
-    W, Ht = starts.nndsvd(pose(data, rank, seed, may_sketch=True))
+    W, Ht = starts.nndsvd(pose(data, rank, seed, may_approximate=True))
     scale = 2 ** (data.exponent / 2)
     return abs(W) * scale, abs(Ht.T) * scale
 

@@ -7,25 +7,23 @@ iteration is
     X = (F + ρ(U − L))(G + ρI)⁻¹
     T = aX + (1 − a)U + L,      U = max(T, 0),      L = min(T, 0)
 
-So T holds both U and L, and U − L = |T|. With B = 2ρ(G + ρI)⁻¹ − I, the iteration at a = 2 is
+So T holds both U and L, and U − L = |T|. With A = ρ(G + ρI)⁻¹, that is
 
-    T ← 2X − |T| = (F/ρ + |T|)B + F/ρ
+    X = (F/ρ + |T|)A,      T ← 2X − |T| at a = 2,      T ← X + L at a = 1
 
-and at a lower relaxation T moves a/2 of that way.
+a = 2 is the fastest, but leaves G's leading direction undamped, so the last iteration has a = 1.
 
 An iteration is one k×k product, far cheaper than F, so it is repeated a few times (Huang,
 Sidiropoulos and Liavas, "A flexible and efficient algorithmic framework for constrained matrix and
 tensor factorization", 2016).
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.core import tuning
-from nmfimg.core.linalg import energy, negative_part, plus_identity, shifted_inverse
+from nmfimg.core.linalg import energy, negative_part, positive_part, shifted_inverse
 from nmfimg.parallel import in_bands
 
 
@@ -33,36 +31,33 @@ class Update(NamedTuple):
     U: Array
     L: Array
     infeasibility: float
-    """The squared length of L's last change, which is how far X was from U."""
+    """‖X − U‖²."""
 
 
-def update(T: Array, F: Array, G: Array, relaxations: Sequence[float]) -> Update:
-    """From T = U + L, one iteration for each relaxation. G must have a unit diagonal."""
-    B = plus_identity(2 * tuning.RHO * shifted_inverse(G, tuning.RHO), -1, F.dtype)
+def update(T: Array, F: Array, G: Array, rho: float, iterations: int) -> Update:
+    """From T = U + L. G must have a unit diagonal."""
+    A = (rho * shifted_inverse(G, rho)).astype(F.dtype)
     U, L = np.empty_like(T), np.empty_like(T)
 
     def update_rows(rows: slice) -> float:
         """Each row of a factor is a problem of its own."""
-        before, after = _last_two_iterates(T[rows], F[rows] / tuning.RHO, B, relaxations)
-        after.clip(0.0, np.inf, out=U[rows])
-        np.subtract(after, U[rows], out=L[rows])
-        change = negative_part(before)
-        change -= L[rows]
-        return energy(change)
+        X, last_T = _iterate(T[rows], F[rows] * (1 / rho), A, iterations)
+        np.subtract(last_T, positive_part(last_T, out=U[rows]), out=L[rows])
+        X -= U[rows]
+        return energy(X)
 
-    return Update(U, L, sum(in_bands(update_rows, len(T), T.size * len(B) * len(relaxations))))
+    return Update(U, L, sum(in_bands(update_rows, len(T), T.size * len(A) * iterations)))
 
 
-def _last_two_iterates(
-    T: Array, F: Array, B: Array, relaxations: Sequence[float]
-) -> tuple[Array, Array]:
-    for relaxation in relaxations:
-        before, T = T, abs(T)
-        T += F
-        T = T @ B
-        T += F
-        if relaxation != 2:
-            T -= before
-            T *= relaxation / 2
-            T += before
-    return before, T
+def _iterate(T: Array, F: Array, A: Array, iterations: int) -> tuple[Array, Array]:
+    """The last X and T. F is already divided by ρ."""
+    twice_A = A + A
+    for _ in range(iterations - 1):
+        size = abs(T)
+        T = (F + size) @ twice_A
+        T -= size
+    F += abs(T)
+    X = F @ A
+    T = negative_part(T)
+    T += X
+    return X, T

@@ -14,9 +14,12 @@ _FINGERPRINTS_PER_RANK = 4
 class Dense(Matrix):
     """Stored by rows or by columns."""
 
-    def __init__(self, values: Array, *, has_negatives: bool = False) -> None:
-        super().__init__(values.shape, _row_energies(values))
-        self._values, self._has_negatives = values, has_negatives
+    def __init__(
+        self, values: Array, row_energies: Array | None = None, *, has_negatives: bool = False
+    ) -> None:
+        energies = _row_energies(values) if row_energies is None else row_energies
+        super().__init__(values.shape, energies)
+        self._values, self.has_negatives = values, has_negatives
 
     def times(self, Ht: Array) -> Array:
         return product(self._values, Ht)
@@ -28,14 +31,14 @@ class Dense(Matrix):
         return self._values[which]
 
     def mean(self) -> float:
-        if not self._has_negatives:
+        if not self.has_negatives:
             return super().mean()
         blocks = (positive_part(self._values[rows]) for rows in row_blocks(self.shape))
         return sum(float(block.sum(dtype=np.float64)) for block in blocks) / self._values.size
 
     def exact_factors(self, rank: int) -> Pair | None:
         """If M has at most `rank` different nonzero rows, or columns, they are the components."""
-        if self._has_negatives:
+        if self.has_negatives:
             return None
         # Equal rows have equal energies, and equal columns agree in any row: both are quick to see.
         telling_row = self._values[self.row_energies.argmax()]

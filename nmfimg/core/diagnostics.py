@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array
 from nmfimg.core import pairs, tuning, validate
+from nmfimg.core.coarse import Coarse
 from nmfimg.core.data import Data
+from nmfimg.core.level import smooth_block
 from nmfimg.core.linalg import energy, gram64
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.svd import Sketch
@@ -41,12 +43,18 @@ def kkt_residual(M: ArrayLike, W: ArrayLike, H: ArrayLike, mask: ArrayLike | Non
 
 def svd_errors(M: ArrayLike, highest_rank: int) -> Array:
     """Roughly ‖M − M_k‖/‖M‖ for the truncated SVD M_k, at each k from 0 to `highest_rank`."""
-    matrix = Data(M).matrix()
-    sketch = Sketch(matrix, highest_rank + tuning.OVERSAMPLING, np.random.default_rng(0))
-    # Summed from the small end, so that nothing cancels where the errors are tiny.
+    matrix, width = Data(M).matrix(), highest_rank + tuning.OVERSAMPLING
+    # Averaging along the longer side leaves nearly the same singular vectors along the other.
+    down, across = smooth_block(matrix, tuning.CURVE_RUNS_PER_RANK * width)
+    block = (down, 1) if matrix.shape[0] > matrix.shape[1] else (1, across)
+    guide = Coarse(matrix, block) if max(block) > 2 else None
+    sketch = Sketch(matrix, width, np.random.default_rng(0), guide=guide)
     energies = np.maximum(np.linalg.eigvalsh(gram64(max(sketch.B, sketch.A, key=len))), 0)
-    tails = np.cumsum([0.0, *energies])[::-1][: highest_rank + 1] / (matrix.energy or 1.0)
-    errors: Array = np.sqrt(tails + matrix.measured_error(sketch.A, sketch.B) ** 2)
+    energies /= matrix.energy or 1.0
+    if (rest := 1 - energies.sum()) < tuning.CANCELLATION * matrix.eps:
+        rest = matrix.measured_error(sketch.A, sketch.B) ** 2
+    # Summed from the small end, so that nothing cancels where the errors are tiny.
+    errors: Array = np.sqrt(np.cumsum([rest, *energies])[::-1][: highest_rank + 1])
     return errors
 
 

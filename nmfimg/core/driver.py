@@ -2,62 +2,63 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
-from nmfimg.arrays import Array
+from nmfimg import defaults
+from nmfimg.core import tuning
 from nmfimg.core.history import History
 from nmfimg.core.loss import Loss
 from nmfimg.core.result import Iterate, StopReason
-from nmfimg.core.search import Search
+from nmfimg.core.solver import Solver, StagedSolver
 from nmfimg.core.stages import Stage
-from nmfimg.core.stopping import State, is_stationary, stop_reason
+from nmfimg.core.stopping import State, has_converged, is_stationary, stop_reason, within
 
 _AT_REST = (StopReason.CONVERGED, StopReason.STALLED)
 
 
-class Solver(Protocol):
-    def step(self, loss: Loss) -> Iterate: ...
-
-    def replace(self, components: Array, W: Array, Ht: Array) -> None:
-        """Go on from this pair, which differs from the last where `components` is true."""
-
-
-def solve(
-    stages: Sequence[Stage], solver: Solver, search: Search | None, history: History
-) -> StopReason:
+def solve(stages: Sequence[Stage], solver: Solver, history: History) -> StopReason:
     """Go on from the start, which is the history's one row so far."""
     at_start = State(history.rows[0], is_called_off=history.is_called_off)
     if reason := stop_reason(at_start, stages[0].limits):
         return reason
-    for stage in stages:
-        is_finishing = reason is StopReason.CONVERGED
-        reason = _iterate(stage, solver, search, history, is_finishing=is_finishing)
+    reason, objective = _iterate(stages[0], solver, history, converged_at=None)
+    for done, stage in pairwise(stages):
         # A cheap stage has a lower `max_iter`, so that the next has steps left.
         if reason not in (*_AT_REST, StopReason.MAX_ITER):
             break
-    assert reason
+        cast(StagedSolver, solver).move_on(done.loss.full_size)
+        converged_at = objective if reason is StopReason.CONVERGED else None
+        reason, objective = _iterate(stage, solver, history, converged_at)
     return reason
 
 
 def _iterate(
-    stage: Stage, solver: Solver, search: Search | None, history: History, *, is_finishing: bool
-) -> StopReason:
+    stage: Stage, solver: Solver, history: History, converged_at: float | None
+) -> tuple[StopReason, float]:
+    """Why the stage ended, and at what objective. `converged_at` is that of the stage before."""
     objectives: list[float] = []
+    usual_limits = stage.limits._replace(tol=defaults.TOL, window=tuning.WINDOW)
     while iterate := _finite_step(solver, stage.loss):
         row = history.append(iterate, stage.loss)
         objectives.append(iterate.objective)
-        state = State(row, objectives, is_stationary(iterate), is_finishing, history.is_called_off)
+        # A stand-in whose error was mostly its own has proved nothing by converging.
+        if converged_at and not within(converged_at, iterate.objective, tuning.FINISHING_GAIN):
+            converged_at = None
+        state = State(row, objectives, is_stationary(iterate), converged_at, history.is_called_off)
         reason = stop_reason(state, stage.limits)
         # A run at rest in a poor local minimum is not over yet.
-        may_move = reason is None or reason in _AT_REST
-        if search and may_move and (move := search.move(stage.loss, iterate, state, reason)):
+        search = stage.search if converged_at is None and reason in (None, *_AT_REST) else None
+        # A run with a lower `tol` makes the same moves, so it can only end better.
+        is_at_rest = bool(reason) or has_converged(state, usual_limits)
+        if search and (move := search.move(stage.loss, iterate, state, is_at_rest=is_at_rest)):
             solver.replace(*move)
             objectives = []
         elif reason:
-            return reason
-    return StopReason.DIVERGED
+            return reason, iterate.objective
+    return StopReason.DIVERGED, math.inf
 
 
 def _finite_step(solver: Solver, loss: Loss) -> Iterate | None:

@@ -62,10 +62,10 @@ class History:
         self.is_called_off = isinstance(answer, bool | np.bool_) and bool(answer)
         return self.rows[-1]
 
-    def best(self) -> tuple[Iterate, float]:
-        """The best pair, and its true error."""
+    def best(self) -> tuple[Pair, float]:
+        """The best pair, at full size, and its true error."""
         iterate, loss = self._best
-        return iterate, loss.true_error(iterate)
+        return loss.full_size(iterate.W, iterate.Ht), loss.true_error(iterate)
 
     def is_no_better_than_start(self, error: float) -> bool:
         """A start that is already a solution, as NNDSVD is at rank 1, does not count."""

@@ -1,7 +1,8 @@
 """Small dense helpers over BLAS and LAPACK."""
 
+from functools import lru_cache
+
 import numpy as np
-from numpy.typing import DTypeLike
 
 from nmfimg.arrays import Array, row_blocks
 
@@ -14,7 +15,7 @@ def sum_of_products(A: Array, B: Array) -> float:
     """⟨A, B⟩. Summing the rows in float64 keeps float32 rounding from piling up."""
     if A.size % 256 == 0 and A.flags.c_contiguous and B.flags.c_contiguous:
         A, B = A.reshape(-1, 256), B.reshape(-1, 256)
-    return float(np.vecdot(A, B).sum(dtype=np.float64))
+    return float(np.add.reduce(np.vecdot(A, B), dtype=np.float64))
 
 
 def energy(A: Array) -> float:
@@ -48,16 +49,15 @@ def gram64(A: Array) -> Array:
     return gram
 
 
-def plus_identity(G: Array, multiple: float, dtype: DTypeLike = np.float64) -> Array:
-    """G + multiple·I, as a new array."""
-    shifted = G.astype(dtype, order="C")
-    shifted.ravel()[:: len(G) + 1] += multiple
-    return shifted
+@lru_cache(maxsize=1)
+def identity(size: int) -> Array:
+    """In float64. It is shared, so must not be changed."""
+    return np.eye(size)
 
 
 def shifted_inverse(G: Array, shift: float) -> Array:
     """(G + shift·I)⁻¹, in float64."""
-    return np.linalg.inv(plus_identity(G, shift))
+    return np.linalg.inv(G + shift * identity(len(G)))
 
 
 def orthonormal(Y: Array) -> Array:
@@ -74,9 +74,9 @@ def orthonormal(Y: Array) -> Array:
     return np.asarray(Q, Y.dtype)
 
 
-def positive_part(A: Array) -> Array:
+def positive_part(A: Array, out: Array | None = None) -> Array:
     """max(A, 0), which NumPy computes four times faster as a clip on both sides."""
-    return A.clip(0.0, np.inf)
+    return A.clip(0.0, np.inf, out)
 
 
 def negative_part(A: Array) -> Array:

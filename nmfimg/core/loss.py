@@ -14,7 +14,7 @@ from nmfimg.core import tuning
 from nmfimg.core.dense import Dense
 from nmfimg.core.linalg import positive_part, sum_of_products
 from nmfimg.core.matrix import Matrix, Products
-from nmfimg.core.result import Iterate
+from nmfimg.core.result import Iterate, Pair
 
 
 class Loss:
@@ -26,10 +26,14 @@ class Loss:
         self.matrix = self._fitted = matrix
 
     def on(self, stand_in: Matrix) -> Self:
-        """This loss, fitting a cheaper matrix. Its objective is then an estimate."""
+        """This loss, fitting a cheaper matrix: a coarse level or a sketch."""
         loss = copy.copy(self)
         loss._fitted = stand_in
         return loss
+
+    def full_size(self, W: Array, Ht: Array) -> Pair:
+        """Factors of the matrix that is fitted, as factors of M."""
+        return self._fitted.full_size(W, Ht)
 
     def next_matrix(self, W: Array, Ht: Array) -> Matrix:
         """The matrix that the next step from this pair should fit."""
@@ -42,14 +46,15 @@ class Loss:
     def logged_error(self, iterate: Iterate) -> tuple[float, bool]:
         """The error for the history, and whether it is an estimate."""
         was_measured = iterate.objective**2 < tuning.CANCELLATION * self.matrix.eps
-        return iterate.objective, self._fitted is not self.matrix and not was_measured
+        return iterate.objective, self._fitted.is_approximate and not was_measured
 
     def true_error(self, iterate: Iterate) -> float:
         """The error to 0.1%."""
         if iterate.objective**2 < tuning.PRECISE * self.matrix.eps:
-            return self.matrix.measured_error(iterate.W, iterate.Ht)
-        is_true = self._fitted is self.matrix
-        return iterate.objective if is_true else self.matrix.error(iterate.W, iterate.Ht)
+            return self._fitted.measured_error(iterate.W, iterate.Ht)
+        if self._fitted.is_approximate:
+            return self.matrix.error(*self.full_size(iterate.W, iterate.Ht))
+        return iterate.objective
 
     def known_shares(self, W: Array, Ht: Array) -> Array | float:
         """The share of each unit-length component's energy that the objective counts."""
@@ -65,7 +70,7 @@ class _KnownEntries(Loss):
 
     def _known_error(self, W: Array, Ht: Array) -> float:
         squared = 0.0
-        for rows, residual in self.matrix.residuals(W, Ht):
+        for rows, residual in self.matrix.residuals(*self.full_size(W, Ht)):
             residual *= self._known[rows]
             squared += sum_of_products(residual, residual)
         return math.sqrt(squared / (self._known_energy or 1.0))

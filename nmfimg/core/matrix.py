@@ -10,6 +10,7 @@ import numpy as np
 from nmfimg.arrays import Array, row_blocks
 from nmfimg.core import tuning
 from nmfimg.core.linalg import gram64, sum_of_products
+from nmfimg.core.result import Pair
 
 
 class Products(NamedTuple):
@@ -20,6 +21,10 @@ class Products(NamedTuple):
 
 
 class Matrix(ABC):
+    has_negatives = False
+    is_approximate = False
+    """Errors taken against it are only estimates of M's."""
+
     def __init__(self, shape: tuple[int, int], row_energies: Array) -> None:
         """`row_energies` are the squared lengths of the rows, in M's float type."""
         self.shape, self.dtype = shape, row_energies.dtype
@@ -39,6 +44,10 @@ class Matrix(ABC):
     @abstractmethod
     def rows(self, which: slice | Array) -> Array:
         """Some rows of M, which the caller must not change."""
+
+    def full_size(self, W: Array, Ht: Array) -> Pair:
+        """Factors of this matrix as factors of M."""
+        return W, Ht
 
     def row_sums(self) -> Array:
         """As a column."""

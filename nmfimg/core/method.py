@@ -7,10 +7,10 @@ from nmfimg import defaults
 from nmfimg.core import pairs, tuning, validate
 from nmfimg.core.adm import Adm
 from nmfimg.core.adm_classic import ClassicAdm
-from nmfimg.core.driver import Solver
 from nmfimg.core.problem import Problem
 from nmfimg.core.result import Pair
 from nmfimg.core.search import Search
+from nmfimg.core.solver import Solver
 
 
 @dataclass

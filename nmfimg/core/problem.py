@@ -1,11 +1,13 @@
 """One matrix and one rank: the float type that they need, and the sketch that is shared."""
 
 import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from nmfimg.core import tuning, validate
+from nmfimg.core.coarse import Coarse
 from nmfimg.core.data import Data
 from nmfimg.core.dense import Dense
 from nmfimg.core.loss import Completion, Filled, Loss
@@ -17,18 +19,27 @@ def sketch_width(rank: int) -> int:
     return int(tuning.SKETCH_WIDTH_PER_RANK * rank) + tuning.SKETCH_EXTRA_WIDTH
 
 
+@dataclass
 class Problem:
-    def __init__(
-        self, data: Data, rank: int, seed: int, *, may_sketch: bool, in_float64: bool = False
-    ) -> None:
-        self.matrix = matrix = data.matrix(in_float64=in_float64)
-        self.loss = _loss(matrix, data)
-        self.peak, self.rank = data.peak, int(rank)
-        self.rng = np.random.default_rng(seed)
-        m, n = matrix.shape
-        self.has_fine_detail = data.has_fine_detail(rms=math.sqrt(matrix.energy / (m * n)))
-        is_cheap = sketch_width(self.rank) * (m + n) < tuning.SKETCH_COST_SHARE * m * n
-        self.iterates_on_sketch = may_sketch and is_cheap and self.loss.has_fixed_matrix
+    matrix: Dense
+    loss: Loss
+    rank: int
+    peak: float
+    rng: np.random.Generator
+    has_fine_detail: bool
+    may_approximate: bool
+    """The first steps may be taken on a cheaper matrix."""
+
+    def on(self, coarse: Coarse) -> "Problem":
+        """The same problem on a coarse level."""
+        peak = self.peak * math.sqrt(coarse.down.length * coarse.across.length)
+        return replace(self, matrix=coarse, loss=self.loss.on(coarse), peak=peak)
+
+    @property
+    def iterates_on_sketch(self) -> bool:
+        m, n = self.matrix.shape
+        saving = tuning.SKETCH_COST_SHARE * m * n - sketch_width(self.rank) * (m + n)
+        return self.may_approximate and self.rank * saving > tuning.SKETCH_OVERHEAD
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -53,14 +64,27 @@ class Problem:
         return self.matrix.measured_error(U * s, V)
 
 
-def pose(data: Data, rank: int, seed: int, *, may_sketch: bool) -> Problem:
+def pose(data: Data, rank: int, seed: int, *, may_approximate: bool) -> Problem:
     """The problem in the data's own float type, or in float64 if float32 would blur its detail."""
     validate.count("seed", seed)
     validate.check_rank(rank, data.shape)
-    problem = Problem(data, rank, seed, may_sketch=may_sketch)
+
+    def of(matrix: Dense) -> Problem:
+        loss, rms = _loss(matrix, data), math.sqrt(matrix.energy / math.prod(matrix.shape))
+        return Problem(
+            matrix,
+            loss,
+            int(rank),
+            data.peak,
+            np.random.default_rng(seed),
+            data.has_fine_detail(rms),
+            may_approximate and loss.has_fixed_matrix,
+        )
+
+    problem = of(data.matrix())
     is_delicate = problem.has_fine_detail and problem.matrix.dtype == np.float32
     if is_delicate and problem.svd_error() < tuning.FLOAT32_ERROR:
-        return Problem(data, rank, seed, may_sketch=may_sketch, in_float64=True)
+        return of(data.matrix(in_float64=True))
     return problem
 
 

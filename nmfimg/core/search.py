@@ -14,8 +14,8 @@ from nmfimg.core import pairs, tuning
 from nmfimg.core.exchange import Candidates, Move
 from nmfimg.core.loss import Loss
 from nmfimg.core.problem import Problem
-from nmfimg.core.result import Iterate, StopReason
-from nmfimg.core.stopping import State, has_converged, within
+from nmfimg.core.result import Iterate
+from nmfimg.core.stopping import State, within
 
 
 class Search:
@@ -27,18 +27,15 @@ class Search:
         self._best: Iterate | None = None
         self._is_over = False
 
-    def move(
-        self, loss: Loss, iterate: Iterate, state: State, reason: StopReason | None
-    ) -> Move | None:
-        """Where the solver should go on from, if not from this iterate. `reason` is the rule's."""
+    def move(self, loss: Loss, iterate: Iterate, state: State, *, is_at_rest: bool) -> Move | None:
+        """Where the solver should go on from, if not from this iterate."""
         if self._is_over:
             return None
         self._steps += 1
         best = self._best
         is_behind = best is not None and iterate.objective > best.objective
         has_lost = is_behind and len(state.objectives) >= tuning.TRIAL_STEPS
-        # A run with a lower `tol` makes the same moves, so it can only end better.
-        if not (reason or has_lost or has_converged(state, defaults.TOL)):
+        if not (is_at_rest or has_lost):
             return None if best else self._on_the_way.move(loss, iterate)
 
         has_gained = not best or not within(best.objective, iterate.objective, defaults.TOL)

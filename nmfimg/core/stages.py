@@ -6,26 +6,41 @@ from nmfimg import defaults
 from nmfimg.core import tuning
 from nmfimg.core.adm import Adm
 from nmfimg.core.loss import Loss
+from nmfimg.core.method import Method
 from nmfimg.core.problem import Problem
 from nmfimg.core.result import Pair
+from nmfimg.core.search import Search
 from nmfimg.core.stopping import Limits
 
 
 class Stage(NamedTuple):
     loss: Loss
     limits: Limits
+    search: Search | None
 
 
-def stages(problem: Problem, start: Pair, limits: Limits) -> list[Stage]:
+def stages(
+    problem: Problem, level: Problem, start: Pair, method: Method, limits: Limits
+) -> list[Stage]:
+    """`level` is the problem that the start was made for: a coarse one, or `problem` itself."""
+    quarter_gain = min(max(problem.rank / tuning.SMOOTH_RANK, 1), tuning.MOST_QUARTER_GAIN)
+    limits = limits._replace(quarter_gain=quarter_gain)
     if limits.tol:
         limits = limits._replace(exact_error=tuning.EXACT * problem.matrix.eps)
-    on_matrix = Stage(problem.loss, limits)
-    steps = limits.max_iter - tuning.FINISHING_STEPS
-    if not (problem.iterates_on_sketch and steps > 0 and _is_faithful(problem, start)):
-        return [on_matrix]
-    # A sketch has no more than the default tolerance to give.
-    sketch_limits = limits._replace(max_iter=steps, tol=max(limits.tol, defaults.TOL))
-    return [Stage(problem.loss.on(problem.sketch), sketch_limits), on_matrix]
+    steps, is_coarse = limits.max_iter - tuning.FINISHING_STEPS, level is not problem
+    cheap = level.loss
+    if level.iterates_on_sketch and steps > 0 and _is_faithful(level, start):
+        cheap = cheap.on(level.sketch)
+    elif not is_coarse:
+        return [Stage(problem.loss, limits, method.search(problem))]
+    # A stand-in has no more than the default tolerance to give.
+    tol = max(limits.tol, defaults.TOL) * (tuning.LEVEL_TOL if is_coarse else 1)
+    cheap_limits = limits._replace(max_iter=steps, tol=tol, window=tuning.CHEAP_WINDOW)
+    first_gain = tuning.GAIN_AFTER_LEVEL if is_coarse else tuning.GAIN_AFTER_SKETCH
+    return [
+        Stage(cheap, cheap_limits, method.search(level)),
+        Stage(problem.loss, limits._replace(first_gain=first_gain), method.search(problem)),
+    ]
 
 
 def _is_faithful(problem: Problem, start: Pair) -> bool:

@@ -17,6 +17,11 @@ class Limits(NamedTuple):
     tol: float
     """In dB. At 0, only the three above end a run."""
     exact_error: float = 0.0
+    window: int = tuning.WINDOW
+    quarter_gain: float = 1.0
+    """The last quarter of a long descent may gain this many `tol`."""
+    first_gain: float = 0.0
+    """After a converged stage, one step is enough if it gains less than this many `tol`."""
 
 
 class State(NamedTuple):
@@ -26,8 +31,8 @@ class State(NamedTuple):
     objectives: Sequence[float] = ()
     """Those of this descent: since the stage began, or the search last moved the solver."""
     is_stationary: bool = False
-    is_finishing: bool = False
-    """The stage before this one converged."""
+    converged_at: float | None = None
+    """The last objective of the stage before this one, if that converged."""
     is_called_off: bool = False
 
 
@@ -44,7 +49,7 @@ def stop_reason(state: State, limits: Limits) -> StopReason | None:
         return StopReason.MAX_TIME
     if row.iteration >= limits.max_iter:
         return StopReason.MAX_ITER
-    if tol and has_converged(state, tol):
+    if tol and has_converged(state, limits):
         return StopReason.CONVERGED
     if tol and _has_not_gained(state.objectives, tuning.PATIENCE, tol):
         # An error above 1 is worse than a black picture's.
@@ -52,20 +57,23 @@ def stop_reason(state: State, limits: Limits) -> StopReason | None:
     return None
 
 
-def has_converged(state: State, tol: float) -> bool:
+def has_converged(state: State, limits: Limits) -> bool:
     """Whether the objective has stopped falling and swinging, at a stationary point."""
     if not state.is_stationary:
         return False
-    objectives = state.objectives
-    if state.is_finishing and len(objectives) < 2 * tuning.WINDOW:
-        # The stage before has sat out a whole window. This one has only to be as slow.
-        count = max(tuning.FINISHING_STEPS, len(objectives) // 2 + 1)
-        return _is_level(objectives, count, tol * (count - 1) / (tuning.WINDOW - 1))
+    objectives, tol = state.objectives, limits.tol
+    if state.converged_at is not None and len(objectives) < 2 * tuning.WINDOW:
+        # The stage before has sat out a whole window. This one has only to restore the detail.
+        if len(objectives) == 1:
+            return _is_level([state.converged_at, *objectives], 2, limits.first_gain * tol)
+        count = len(objectives) // 2 + 1
+        return _is_level(objectives, count, tol * (count - 1) * tuning.LAST_GAIN)
+    if not _is_level(objectives, limits.window, tol):
+        return False
     # A long descent can look level and still gain a lot in the end.
+    quarter = min(len(objectives) // 4, tuning.PATIENCE)
     is_long = len(objectives) > tuning.LONG_DESCENT
-    return _is_level(objectives, tuning.WINDOW, tol) and (
-        not is_long or _has_not_gained(objectives, min(len(objectives) // 4, tuning.PATIENCE), tol)
-    )
+    return not is_long or _has_not_gained(objectives, quarter, limits.quarter_gain * tol)
 
 
 def is_stationary(iterate: Iterate) -> bool:

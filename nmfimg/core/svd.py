@@ -8,6 +8,7 @@ The sketch serves twice: the starts are built from it, and on a large matrix the
 on it.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from nmfimg.arrays import Array
 from nmfimg.core import tuning
 from nmfimg.core.linalg import column_norms, orthonormal, reciprocal
 from nmfimg.core.matrix import Matrix
+from nmfimg.core.result import Pair
 from nmfimg.parallel import inner_products, product
 
 
@@ -51,27 +53,38 @@ class Sketch(LowRank):
     It keeps M's energies, so that an error taken against it is an estimate of M's.
     """
 
+    is_approximate = True
+
     def __init__(
-        self, M: Matrix, width: int, rng: np.random.Generator, power_steps: int = 1
+        self,
+        M: Matrix,
+        width: int,
+        rng: np.random.Generator,
+        power_steps: int = 1,
+        guide: Matrix | None = None,
     ) -> None:
-        self._original = M
-        self._is_tall = M.shape[0] > M.shape[1]
-        to_short, to_long = (
-            (M.transposed_times, M.times) if self._is_tall else (M.times, M.transposed_times)
-        )
+        """The vectors are taken from `guide`, if given: M averaged along its longer side."""
+        self._original, guide = M, guide or M
+        self._is_tall = is_tall = M.shape[0] > M.shape[1]
         self._is_exact = min(M.shape) <= max(tuning.EXACT_SVD_SIDE, tuning.EXACT_SVD_WIDTHS * width)
         if self._is_exact:
             basis = _leading_eigenvectors(M.gram(), width, M.dtype)
         else:
-            probes = rng.random((max(M.shape), width), dtype=M.dtype)
+            products: list[Callable[[Array], Array]] = [guide.times, guide.transposed_times]
+            to_short, to_long = reversed(products) if is_tall else products
+            probes = rng.random((guide.shape[0 if is_tall else 1], width), dtype=M.dtype)
             probes -= 0.5
             basis = orthonormal(to_short(probes))
             del probes
             for _ in range(power_steps):
                 basis = orthonormal(to_short(to_long(basis)))
-        self._basis, self._projected = basis, to_long(basis)
+        self._basis = basis
+        self._projected = M.times(basis) if is_tall else M.transposed_times(basis)
         A, B = (self._projected, basis) if self._is_tall else (basis, self._projected)
         super().__init__(A, B, M.row_energies)
+
+    def full_size(self, W: Array, Ht: Array) -> Pair:
+        return self._original.full_size(W, Ht)
 
     def measured_error(self, W: Array, Ht: Array) -> float:
         return self._original.measured_error(W, Ht)

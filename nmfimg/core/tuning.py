@@ -1,26 +1,28 @@
 """Every tuned constant of the core. `benchmarks/heuristics.py` measures what they earn."""
 
 # The block update (block.py, adm.py)
-RHO = 0.18
-"""The penalty, for a Gram matrix with a unit diagonal."""
-INNER_ITERATIONS = 3
-HIGH_RANK_ITERATIONS = 5
-HIGH_RANK_SHARE = 0.3
-"""A rank is high above this share of the shorter side."""
-LAST_RELAXATION = 1.27
-"""The others are 2, which is the fastest but leaves G's leading direction undamped."""
+FIRST_RHO = 0.44
+RHO = 0.16
+RHO_DECAY = 0.71
+"""The penalty, for a Gram matrix with a unit diagonal. Its excess over RHO decays by this."""
+INNER_ITERATIONS = 2
+HIGH_RANK_SHARES = (0.3, 0.55, 0.7, 0.85)
+"""There is one more for each of these shares of the shorter side that the rank exceeds."""
 
 # Extrapolation (adm.py), with the symbols of Ang and Gillis
-FIRST_BETA = 0.38
+FIRST_BETA = 0.39
 LEAST_BETA = 0.05
-BETA_GROWTH = 1.06  # γ
+LARGEST_BETA = 0.7
+"""Near 1, the warm starts would swing from side to side."""
+BETA_GROWTH = 1.042  # γ
 CEILING_GROWTH = 1.03  # γ̄
-BETA_CUT = 1.55  # η
-WARM_START_REACH = 2.0
+BETA_CUT = 1.38  # η
+TURN = 0.41  # c
+WARM_START_REACH = 1.72
 """A block's warm start is extrapolated this many times further than the other factor."""
 LARGEST_EXCESS = 4
 """A warm start's component is cut to this many times its length in the other factor."""
-LEAST_DECAY = 0.65
+LEAST_DECAY = 0.58
 """A multiplier keeps at least this share of itself from one iteration to the next."""
 
 # The penalties of adm-classic, as shares of the Gram matrix's mean diagonal (adm_classic.py)
@@ -37,22 +39,61 @@ OVERSAMPLING = 12
 EXACT_SVD_SIDE = 100
 EXACT_SVD_WIDTHS = 1.3
 """The exact SVD is as cheap when the shorter side is at most that long, or this many widths."""
-SKETCH_WIDTH_PER_RANK = 1.75
+SKETCH_WIDTH_PER_RANK = 1.5
 SKETCH_EXTRA_WIDTH = 16
 SKETCH_COST_SHARE = 0.55
-"""The solver uses a sketch whose products cost less than this share of M's."""
-SKETCH_DRIFT = 0.0025
-"""A sketch whose first estimate is off by this share (0.02 dB) may later be off by 0.1 dB."""
+SKETCH_OVERHEAD = 300_000
+"""A sketch is used if its products cost that share of M's, less this many multiplications."""
+SKETCH_DRIFT = 0.0036
+"""A sketch whose first estimate is off by this share (0.03 dB) may later be off by 0.1 dB."""
 ESTIMATE_DRIFT = 0.012
 """The share by which an estimated error may be off: 0.1 dB."""
+
+# The coarse level (level.py)
+RUNS_PER_RANK = 8
+FEWEST_RUNS = 160
+"""A level's sides are at least this long. On shorter ones, M's steps would have much to mend."""
+CURVE_RUNS_PER_RANK = 4
+"""Enough for singular values alone."""
+LONGEST_RUN = 12
+"""With longer ones a level would cost next to nothing already."""
+SMOOTHNESS_SAMPLE = 16
+KEPT_VARIANCE = 0.75
+"""Averaging must keep this share of the variance of that many rows, or columns."""
+LEVEL_MEMORY = 8
+SLIGHT_MEMORY = 0.02
+"""A level has at most that many times the entries of the factors, plus this share of M's."""
+LEVEL_PRECISION = 800
+"""A level's squared error must be this many times eps, or rounding would blur it."""
+HIDDEN_PRODUCTS = 5
+HIDDEN_SHARE = 0.45
+HARMLESS_SHARE = 0.003
+"""A hidden pattern may have that share of the weakest component, plus this share of the error."""
+BLOCK_CUT = 0.7
+LEAST_RETRY = 3
+"""After a refusal, runs are at most that share as long, and blocks have this many entries."""
+
+# The stages (stages.py)
+CHEAP_WINDOW = 6
+LEVEL_TOL = 0.5
+"""Steps on a level are cheap, so it runs to this share of `tol`."""
 FINISHING_STEPS = 2
-"""The fewest iterations on M itself, after those on its sketch."""
+"""The iterations that a cheap stage leaves for M itself."""
+FINISHING_GAIN = 3.0
+"""If the steps on M gain more dB than this, they are a run of their own, not a finish."""
+GAIN_AFTER_LEVEL = 12
+GAIN_AFTER_SKETCH = 1
+LAST_GAIN = 0.35
+"""In `tol`: a run is finished if its first step on M gains less than that, or later ones this."""
 
 # Stopping (stopping.py)
 WINDOW = 9
-"""The error must be level over this many iterates."""
+"""The error must be level over this many iterates, unless steps on M will follow."""
 LONG_DESCENT = 100
 """After this many iterations, the last quarter of them must gain less than `tol` as well."""
+SMOOTH_RANK = 150
+MOST_QUARTER_GAIN = 3
+"""Above that rank a descent has no plateaus to hide on, and may gain up to this many `tol`."""
 FEASIBLE = 0.12
 STATIONARY = 0.03
 """The largest primal and dual residuals of a converged run, as shares of its error."""
