@@ -11,6 +11,19 @@ from benchmarks import common
 from benchmarks.common import NMFIMG, PEER, call, side_by_side
 
 
+def beside_baseline(sources, folder):
+    def factor(source, checkout):
+        command = [sys.executable, "-m", "nmfimg", "factor", source, "--force", "--out-dir"]
+        return partial(call, *command, f"{folder}/{checkout.name}", cwd=checkout)
+
+    rows = []
+    for source in sources:
+        sides = factor(source, common.ROOT), factor(source, common.BASELINE)
+        ours, theirs = side_by_side(*sides, repeats=11)
+        rows.append([source.name, f"{ours:.3f} s", f"{theirs:.3f} s", f"{theirs / ours:.2f}×"])
+    common.table(["`factor`", "nmfimg", "the baseline", "faster by"], rows)
+
+
 def run(data, out):
     small, large = common.kodak(data)[1], common.twelve_megapixels(data)
     with tempfile.TemporaryDirectory() as folder:
@@ -35,11 +48,18 @@ def run(data, out):
                 21,
             ),
         ]:
-            seconds = side_by_side(partial(call, *ours), partial(call, *theirs), repeats=repeats)
+            runs = [
+                partial(call, *command, env=environment)
+                for command in (ours, theirs)
+                for environment in (None, common.ONE_THREAD)
+            ]
+            seconds = side_by_side(*runs, repeats=repeats).reshape(2, 2).min(axis=1)
             ratio = seconds[1] / seconds[0]
             verdict = f"{ratio:.1f}× faster" if ratio > 1 else f"{1 / ratio:.2f}× its time"
             rows.append([label, *(f"{value:.3f} s" for value in seconds), verdict])
         common.table(["command", "nmfimg", "peer", "ratio"], rows)
+        if common.BASELINE:
+            beside_baseline([small, *sorted(data.glob("large/*.jpg"))], folder)
 
         # Tiled, not enlarged, so that a pixel is as hard to decode as before.
         tiles = np.tile(np.asarray(Image.open(large)), (3, 4, 1))[:, :13_056]

@@ -22,6 +22,8 @@ NMFIMG = Path(sys.executable).with_name("nmfimg")
 PEER = [sys.executable, ROOT / "benchmarks/peer.py"]
 BASELINE = os.environ.get("NMFIMG_BASELINE") and Path(os.environ["NMFIMG_BASELINE"]).resolve()
 """Another checkout of nmfimg, to race against."""
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+ONE_THREAD = os.environ | dict.fromkeys(THREAD_VARIABLES, "1")
 # BLAS's threads spin for a while after their last job, and would slow the other side.
 SPIN_SECONDS = 0.15
 
@@ -62,10 +64,10 @@ def psnr(original, copy, peak=1):
 
 
 def timed(function, repeats=3):
-    """The median seconds, and the last result. A call of over two seconds is not repeated."""
+    """The median seconds, and the last result."""
     time.sleep(SPIN_SECONDS)
     seconds = []
-    while len(seconds) < repeats and (not seconds or seconds[0] < 2):
+    for _ in range(repeats):
         began = time.perf_counter()
         result = function()
         seconds.append(time.perf_counter() - began)

@@ -1,11 +1,15 @@
-"""Each feature beside its floor: starting Python, decoding, bare matrix products and encoding."""
+"""Each feature beside its floor: starting Python, decoding, products with M and encoding."""
 
 import io
+import itertools
 import sys
 import tempfile
+import time
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import tifffile
@@ -14,8 +18,8 @@ from PIL import Image
 import nmfimg
 from benchmarks import common
 from benchmarks.common import call, record_of, timed
-from nmfimg.core import adm
-from nmfimg.core.problem import sketch_width
+from nmfimg.core.dense import Dense
+from nmfimg.core.svd import LowRank
 from nmfimg.imaging import planes, write
 from nmfimg.imaging.picture import Picture
 from nmfimg.pipeline.prepare import prepare
@@ -23,28 +27,24 @@ from nmfimg.pipeline.scene import read_image
 from nmfimg.pipeline.settings import Settings
 
 
-def products_seconds(M, rank, history, is_masked=False):
-    """The time of a run's matrix products alone, on arrays that are ready and warm."""
-    width = sketch_width(rank) if any(row.estimated for row in history) else rank
-    (W, Ht), (A, B) = ([np.ones((side, k), M.dtype) for side in M.shape] for k in (rank, width))
-    K = np.ones((rank, rank), M.dtype)
+def products_seconds(M, rank, **options):
+    """The time that a run spends on products with M, or with what stands in for it."""
+    spent = []
 
-    def products():
-        for _ in range(2):
-            M @ B, M.T @ A
-        for row in history[1:]:
-            if row.estimated or is_masked:
-                A @ (B.T @ Ht), B @ (A.T @ W)
-            else:
-                M @ Ht, M.T @ W
-            if is_masked and not row.estimated:
-                M @ Ht  # The same work as forming WH to score it.
-            for own in (W, Ht):
-                for _ in adm.relaxations(M.shape, rank):
-                    own @ K
-            W.T @ W, Ht.T @ Ht, Ht.T @ Ht
+    def timing(method):
+        def timed_method(*arguments):
+            began = time.perf_counter()
+            product = method(*arguments)
+            spent.append(time.perf_counter() - began)
+            return product
 
-    return timed(products)[0]
+        return timed_method
+
+    with ExitStack() as stack:
+        for kind, name in itertools.product((Dense, LowRank), ("times", "transposed_times")):
+            stack.enter_context(patch.object(kind, name, timing(getattr(kind, name))))
+        result = nmfimg.factorize(M, rank, **options)
+    return sum(spent), result
 
 
 def command_floor(source, settings, rank, start_up):
@@ -52,9 +52,8 @@ def command_floor(source, settings, rank, start_up):
     matrices = prepare(read_image(source, settings), settings)
     seconds, factored, known = start_up + decoding, [], matrices.scene.known
     for plane, k in zip(matrices.planes, matrices.plane_ranks(rank), strict=True):
-        result = nmfimg.factorize(plane.values, k, mask=known, keep_fill=True)
-        seconds += products_seconds(plane.values, k, result.history, known is not None)
-        seconds += timed(partial(np.matmul, result.W, result.H))[0]
+        products, result = products_seconds(plane.values, k, mask=known, keep_fill=True)
+        seconds += products + timed(partial(np.matmul, result.W, result.H))[0]
         factored.append(planes.FactoredPlane(result.W, result.H, plane.offset))
     picture = Picture(planes.render(factored, scene.dtype), scene.metadata)
     suffix = write.natural_suffix(scene.dtype, scene.metadata)
@@ -77,8 +76,8 @@ def library_rows(small, large):
         ("12 MP, rank 64, float64", large.astype(float), 64),
         ("16320×768, rank 64", np.hstack(np.split(large, 4)), 64),
     ]:
-        seconds, result = timed(partial(nmfimg.factorize, M, rank), 5)
-        yield row(label, seconds, products_seconds(M, rank, result.history))
+        seconds, _ = timed(partial(nmfimg.factorize, M, rank), 5)
+        yield row(label, seconds, products_seconds(M, rank)[0])
 
 
 def command_rows(data, folder):
@@ -143,7 +142,7 @@ def command_rows(data, folder):
     yield row(
         "`parts`, 400 faces, rank 49",
         seconds,
-        start_up + decoding + products_seconds(M, 49, nmfimg.factorize(M, 49).history),
+        start_up + decoding + products_seconds(M, 49)[0],
     )
 
 

@@ -1,6 +1,5 @@
 """Folders: throughput beside a joblib pool, scaling, reruns and the parent's memory."""
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -29,21 +28,20 @@ def throughput(data, folder):
     (folder / "photos").mkdir()
     sources = [
         shutil.copy(photos[index % len(photos)], folder / f"photos/{index}.png")
-        for index in range(204)
+        for index in range(120)
     ]
     options = ["--rank", 64, "--force", "-q", "--out-dir", folder / "out"]
     ours = [NMFIMG, "factor", folder / "photos", *options]
-    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     names = "\0".join(map(str, sources)).encode()
     piped, _ = timed(
-        lambda: call("xargs", "-0", "-n1", "-P2", NMFIMG, "factor", *options, input=names)
+        lambda: call("xargs", "-0", "-n1", "-P2", NMFIMG, "factor", *options, input=names), 1
     )
-    two, one = common.side_by_side(
+    two, one, peer = common.side_by_side(
         lambda: call(*ours, "-j", 2),
-        lambda: call(*ours, "-j", 1, env=one_thread),
+        lambda: call(*ours, "-j", 1, env=common.ONE_THREAD),
+        lambda: call(*PEER, folder / "out", *sources),
         repeats=3,
     )
-    peer, _ = timed(lambda: call(*PEER, folder / "out", *sources))
     times = {
         "nmfimg, two workers": two,
         "nmfimg, one single-threaded worker": one,

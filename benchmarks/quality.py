@@ -1,6 +1,7 @@
 """The classic solver, colour and `--psnr`, over the Kodak photographs."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 
 import nmfimg
 from benchmarks import common
+from benchmarks.ranks import leaf_path
 from nmfimg.commands.factor_job import FactorJob
 from nmfimg.pipeline.settings import Settings
 
@@ -59,22 +61,27 @@ def colour(photos, run_job):
     common.table(["`--color`, rank", "gain over separate R, G, B", "time against gray"], rows)
 
 
-def target(photos, run_job):
-    rows = []
-    for psnr in (24, 30, 36):
+def target(label, photos, psnrs, run_job, folder):
+    def command(photo, *options):
+        arguments = "factor", photo, *options, "--force", "--out-dir", folder
+        return partial(common.call, common.NMFIMG, *arguments)
+
+    for psnr in psnrs:
         excesses, ratios = [], []
         for photo in photos:
-            seconds, record = run_job(photo, psnr=psnr)
+            record = run_job(photo, repeats=1, psnr=psnr)[1]
             assert record.psnr >= psnr
             smallest = record.rank
             while smallest > 1 and run_job(photo, repeats=1, rank=smallest - 1)[1].psnr >= psnr:
                 smallest -= 1
             excesses.append((record.rank - smallest) / max(smallest, 20))
-            ratios.append(seconds / run_job(photo, rank=record.rank)[0])
-        rows.append(
-            [psnr, f"{max(excesses):.1%}", f"{np.mean(ratios):.1f}× (worst {max(ratios):.1f})"]
-        )
-    common.table(["`--psnr`", "largest excess rank (of at least 20)", "time against one run"], rows)
+            sides = command(photo, "--psnr", psnr), command(photo, "--rank", record.rank)
+            ratios.append(np.divide(*common.side_by_side(*sides, repeats=1)))
+        yield [
+            f"{label}, {psnr}",
+            f"{max(excesses):.1%}",
+            f"{common.geometric_mean(ratios):.2f}× (worst {max(ratios):.1f})",
+        ]
 
 
 def run(data, out):
@@ -87,5 +94,10 @@ def run(data, out):
             return common.timed(job.run, repeats)
 
         colour(photos, run_job)
-        target(photos, run_job)
+        rows = [
+            *target("Kodak", photos, (24, 28, 32), run_job, folder),
+            *target("8 to 16 MP", sorted(data.glob("large/*.jpg")), (22, 24), run_job, folder),
+            *target("8 MP leaf", [leaf_path(data)], (30, 34, 38), run_job, folder),
+        ]
+    common.table(["`--psnr`", "largest excess rank (of at least 20)", "time against one run"], rows)
     classic(photos)

@@ -14,7 +14,6 @@ import loky
 
 from benchmarks import common
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 RACER = [sys.executable, Path(__file__).with_name("racer.py")]
 
 
@@ -67,7 +66,9 @@ def racing(sides, rounds):
 
 
 def _started(side, threads):
-    variables = dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONPATH": str(side.source)}
+    variables = dict.fromkeys(common.THREAD_VARIABLES, str(threads)) | {
+        "PYTHONPATH": str(side.source)
+    }
     return subprocess.Popen(
         side.command,
         stdin=subprocess.PIPE,

@@ -55,6 +55,14 @@ def in_bands(work: Callable[[slice], Outcome], rows: int, multiplications: int) 
     return [future.result() for future in futures]
 
 
+def beside(work: Callable[[], Outcome]) -> Callable[[], Outcome]:
+    """Begin `work`, which has no bands, if threads are running. Call the result for its outcome."""
+    most = _most_threads.get() or 1
+    if most == 1 or not _pool.cache_info().currsize:
+        return work
+    return _pool(most).submit(work).result
+
+
 def product(A: Array, B: Array) -> Array:
     """A @ B."""
     if not _has_bands(len(A), multiplications := A.size * B.shape[1]):

@@ -17,6 +17,11 @@ from nmfimg.outputs.record import Record
 _IDLE_WORKER_BYTES = 100e6
 # Peak use, with room for deep samples and a mask.
 _BYTES_PER_PIXEL = {False: 16, True: 40}
+# Otherwise glibc hands each temporary back to the system, and a small photo takes 5% longer.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 25),
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 23),
+}
 
 
 @dataclass
@@ -79,7 +84,7 @@ class LocalPool:
         # OpenBLAS's own variable, if the user has set it, comes before this one.
         threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(self._threads))}
         return loky.ProcessPoolExecutor(
-            1, env=threads, initializer=_start_worker, initargs=(os.getpid(),)
+            1, env=threads | _KEEP_FREED_MEMORY, initializer=_start_worker, initargs=(os.getpid(),)
         )
 
 

@@ -11,7 +11,7 @@ from nmfimg.imaging import nodata, planes, write
 from nmfimg.imaging.picture import Picture
 from nmfimg.outputs import factor_file
 from nmfimg.outputs.record import Record
-from nmfimg.parallel import own_threads
+from nmfimg.parallel import beside, own_threads
 from nmfimg.pipeline.fit import Fit, fit
 from nmfimg.pipeline.prepare import Matrices, prepare
 from nmfimg.pipeline.rank_search import smallest_rank_reaching
@@ -58,9 +58,12 @@ def run(job: FactorJob, watch: Watcher | None = None) -> Record:
         contents = {job.log_path: log_csv(failed.fit.log)}
     else:
         record = replace(result.fit, psnr=result.psnr).record(job.source)
+        # Encoding keeps only one core busy.
+        picture = Picture(result.pixels, scene.metadata, holes=scene.holes)
+        encoded = beside(lambda: write.encode(picture, suffix))
         record = replace(record, output=str(image), kkt_residual=result.fit.kkt_residual())
-        matrices.planes.clear()  # The largest arrays; encoding can use their room.
-        contents = _contents(job, outputs.paths, result, suffix)
+        matrices.planes.clear()  # The largest arrays; what follows can use their room.
+        contents = {outputs.paths[0]: encoded(), **_extras(job, outputs.paths, result)}
     return outputs.write(replace(record, seconds=time.perf_counter() - began), contents)
 
 
@@ -82,12 +85,10 @@ def _reconstruction(
     return attempt(rank)[1]
 
 
-def _contents(
-    job: FactorJob, paths: list[Path], result: _Reconstruction, suffix: str
-) -> dict[Path, bytes]:
+def _extras(job: FactorJob, paths: list[Path], result: _Reconstruction) -> dict[Path, bytes]:
+    """The log, and the other files that are asked for."""
     fitted, pixels, scene = result.fit, result.pixels, result.fit.matrices.scene
-    image = write.encode(Picture(pixels, scene.metadata, holes=scene.holes), suffix)
-    contents = {paths[0]: image, job.log_path: log_csv(fitted.log)}
+    contents = {job.log_path: log_csv(fitted.log)}
     if (path := job.path(".npz")) in paths:
         factors = factor_file.Factors(fitted.planes, scene.dtype, scene.metadata, scene.holes)
         contents[path] = factor_file.encode(factors)

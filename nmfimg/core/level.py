@@ -31,11 +31,11 @@ def coarsest(problem: Problem) -> Problem:
         if unexplained < tuning.LEVEL_PRECISION * M.eps * M.energy:
             break
         allowed = tuning.HIDDEN_SHARE * strengths[-1] + tuning.HARMLESS_SHARE * unexplained
-        hidden = _strongest_hidden(M, coarse, level)
-        if hidden <= allowed:
+        level.risk = float(_strongest_hidden(M, coarse, level) / allowed)
+        if level.risk <= 1:
             return level
         # What a run hides grows about as its length does.
-        down, across = (int(run * min(allowed / hidden, tuning.BLOCK_CUT) + 0.4) for run in block)
+        down, across = (int(run * min(1 / level.risk, tuning.BLOCK_CUT) + 0.4) for run in block)
         block = max(down, 1), max(across, 1)
         if math.prod(block) < tuning.LEAST_RETRY:
             break

@@ -29,6 +29,8 @@ class Problem:
     has_fine_detail: bool
     may_approximate: bool
     """The first steps may be taken on a cheaper matrix."""
+    risk: float = 0.0
+    """Of a coarse level: the strongest pattern that it hides, as a share of what is allowed."""
 
     def on(self, coarse: Coarse) -> "Problem":
         """The same problem on a coarse level."""

@@ -34,9 +34,11 @@ def stages(
     elif not is_coarse:
         return [Stage(problem.loss, limits, method.search(problem))]
     # A stand-in has no more than the default tolerance to give.
-    tol = max(limits.tol, defaults.TOL) * (tuning.LEVEL_TOL if is_coarse else 1)
+    tol = max(limits.tol, defaults.TOL) * (tuning.LEVEL_TOL if is_coarse else tuning.SKETCH_TOL)
     cheap_limits = limits._replace(max_iter=steps, tol=tol, window=tuning.CHEAP_WINDOW)
-    first_gain = tuning.GAIN_AFTER_LEVEL if is_coarse else tuning.GAIN_AFTER_SKETCH
+    first_gain = (
+        tuning.GAIN_AFTER_LEVEL * (1 - level.risk) if is_coarse else tuning.GAIN_AFTER_SKETCH
+    )
     return [
         Stage(cheap, cheap_limits, method.search(level)),
         Stage(problem.loss, limits._replace(first_gain=first_gain), method.search(problem)),

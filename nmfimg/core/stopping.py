@@ -68,7 +68,8 @@ def has_converged(state: State, limits: Limits) -> bool:
             return _is_level([state.converged_at, *objectives], 2, limits.first_gain * tol)
         count = len(objectives) // 2 + 1
         return _is_level(objectives, count, tol * (count - 1) * tuning.LAST_GAIN)
-    if not _is_level(objectives, limits.window, tol):
+    window = min(max(limits.window, int(tuning.WINDOW_SHARE * len(objectives))), tuning.WINDOW)
+    if not _is_level(objectives, window, tol):
         return False
     # A long descent can look level and still gain a lot in the end.
     quarter = min(len(objectives) // 4, tuning.PATIENCE)

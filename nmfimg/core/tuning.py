@@ -1,7 +1,7 @@
 """Every tuned constant of the core. `benchmarks/heuristics.py` measures what they earn."""
 
 # The block update (block.py, adm.py)
-FIRST_RHO = 0.44
+FIRST_RHO = 0.4
 RHO = 0.16
 RHO_DECAY = 0.71
 """The penalty, for a Gram matrix with a unit diagonal. Its excess over RHO decays by this."""
@@ -75,13 +75,16 @@ LEAST_RETRY = 3
 
 # The stages (stages.py)
 CHEAP_WINDOW = 6
+WINDOW_SHARE = 0.2
+"""A cheap stage's window is that long, or this share of its iterations, up to WINDOW."""
 LEVEL_TOL = 0.5
-"""Steps on a level are cheap, so it runs to this share of `tol`."""
+SKETCH_TOL = 1.25
+"""A cheap stage runs to this many `tol`: the cheaper its steps, the further."""
 FINISHING_STEPS = 2
 """The iterations that a cheap stage leaves for M itself."""
 FINISHING_GAIN = 3.0
 """If the steps on M gain more dB than this, they are a run of their own, not a finish."""
-GAIN_AFTER_LEVEL = 12
+GAIN_AFTER_LEVEL = 15
 GAIN_AFTER_SKETCH = 1
 LAST_GAIN = 0.35
 """In `tol`: a run is finished if its first step on M gains less than that, or later ones this."""

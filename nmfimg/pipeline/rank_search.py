@@ -18,9 +18,9 @@ from nmfimg.pipeline.prepare import Matrices
 Outcome = TypeVar("Outcome")
 
 # The rank returned may exceed the smallest by this share, or by 1.
-_SLACK = 0.04
-# On photographs, NMF falls short of the SVD by about this many dB at half the shorter side.
-_GAP_AT_HALF_RANK = 3.0
+_SLACK = 0.048
+# On photographs, NMF falls short of the SVD by about this many dB, times rank / √side.
+_TYPICAL_GAP = 0.27
 _GUIDED_RUNS = 6
 _EXACT_DB = 400.0
 
@@ -78,7 +78,7 @@ def _first_rank_reaching(
             ranks, [rank for rank, _ in runs], [(limit[rank] - psnr) / rank for rank, psnr in runs]
         )
     else:
-        gap_per_rank = np.asarray(2 * _GAP_AT_HALF_RANK / side)
+        gap_per_rank = np.asarray(_TYPICAL_GAP / math.sqrt(side))
     reaching = np.flatnonzero(limit - gap_per_rank * ranks >= wanted_psnr)
     return (
         int(reaching[0])
@@ -98,8 +98,8 @@ def _svd_curve(matrices: Matrices, wanted_psnr: float) -> Array:
         for rank in range(highest + 1):
             errors = [curve[k] for curve, k in zip(curves, matrices.plane_ranks(rank), strict=True)]
             limit[rank] = min(matrices.score(errors)[1], _EXACT_DB)
-        usable = 3 * highest // 4
-        shortfall = wanted_psnr + 2 * _GAP_AT_HALF_RANK * usable / side - limit[usable]
+        usable = 7 * highest // 8
+        shortfall = wanted_psnr + _TYPICAL_GAP * usable / math.sqrt(side) - limit[usable]
         if highest == side or shortfall <= 0:
             return limit
         # Go as much further as the gain of the last doubling suggests, within reason.
