@@ -90,6 +90,14 @@ def test_full_rank_is_exact(M):
     np.testing.assert_allclose(result.W @ result.H, M, rtol=3e-7)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_error_is_true_on_long_rows_in_either_order(order):
+    rng = np.random.default_rng(0)
+    M = rng.random((40, 2)) @ rng.random((2, 100_000)) + 0.1 * rng.random((40, 100_000))
+    M = np.asarray((1000 * M).round(), np.float32, order=order)
+    check_result(M, 2, nmfimg.factorize(M, 2))
+
+
 @pytest.mark.parametrize("noise", [1e-1, 1e-2, 1e-3, 1e-4, 1e-5])
 def test_error_is_true_near_an_exact_fit(noise):
     rng = np.random.default_rng(0)

@@ -74,7 +74,9 @@ def test_target_stops_at_once_and_not_for_slow_progress(solver, slack):
     result = nmfimg.factorize(CAMERA, 24, solver=solver, target_error=target)
     assert result.stop_reason == StopReason.TARGET
     assert true_error(CAMERA, result.W, result.H) <= target * 1.00001
-    assert all(row.relative_error > target for row in result.history[:-1])
+    # A target that is met on a coarse level is followed by one step on M.
+    spare = solver == "adm" and slack > 1.1
+    assert all(row.relative_error > target for row in result.history[: -1 - spare])
 
 
 def test_an_impossible_target_runs_to_max_iter_and_keeps_the_best():
@@ -98,10 +100,11 @@ def test_tol_zero_runs_on_after_an_exact_fit():
     assert nmfimg.factorize(M, 1, max_iter=20, tol=0).iterations == 20
 
 
-@pytest.mark.parametrize("M", [SMALL, CAMERA], ids=["small", "sketched"])
-def test_max_time_ends_the_iteration_that_passes_it(M):
+@pytest.mark.parametrize(("M", "count"), [(SMALL, 1), (CAMERA, 2)], ids=["small", "coarse"])
+def test_max_time_ends_the_iteration_that_passes_it(M, count):
     result = nmfimg.factorize(M, 8, max_time=1e-9)
-    assert (result.stop_reason, result.iterations, result.failed) == (StopReason.MAX_TIME, 1, False)
+    assert (result.stop_reason, result.iterations) == (StopReason.MAX_TIME, count)
+    assert not result.failed
 
 
 @pytest.mark.parametrize("kind", [bool, np.bool_])

@@ -9,6 +9,7 @@ from nmfimg.core.result import Pair
 from nmfimg.parallel import product
 
 _FINGERPRINTS_PER_RANK = 4
+_COLUMNS_AT_ONCE = 128
 
 
 class Dense(Matrix):
@@ -77,8 +78,12 @@ def _repeated_rows(values: Array, fingerprints: Array, rank: int) -> Pair | None
 
 
 def _row_energies(values: Array) -> Array:
-    is_by_rows = values.flags.c_contiguous
-    energies: Array = (
-        np.vecdot(values, values) if is_by_rows else np.einsum("ij,ij->i", values, values)
-    )
-    return energies
+    if values.flags.c_contiguous:
+        energies: Array = np.vecdot(values, values)
+        return energies
+    # A running sum of many columns would lose digits in float32.
+    total = np.zeros(len(values))
+    for left in range(0, values.shape[1], _COLUMNS_AT_ONCE):
+        columns = values[:, left : left + _COLUMNS_AT_ONCE]
+        total += np.einsum("ij,ij->i", columns, columns)
+    return total.astype(values.dtype)

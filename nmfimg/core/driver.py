@@ -17,17 +17,21 @@ from nmfimg.core.stages import Stage
 from nmfimg.core.stopping import State, has_converged, is_stationary, stop_reason, within
 
 _AT_REST = (StopReason.CONVERGED, StopReason.STALLED)
+# A cheap stage has a lower `max_iter`, so that the next has steps left.
+_LEAVES_A_SKETCH = (*_AT_REST, StopReason.MAX_ITER)
+# Without one step on M, the picture would be blocky.
+_LEAVES_A_LEVEL = (*_LEAVES_A_SKETCH, StopReason.TARGET, StopReason.MAX_TIME)
 
 
 def solve(stages: Sequence[Stage], solver: Solver, history: History) -> StopReason:
     """Go on from the start, which is the history's one row so far."""
     at_start = State(history.rows[0], is_called_off=history.is_called_off)
-    if reason := stop_reason(at_start, stages[0].limits):
+    reason = stop_reason(at_start, stages[0].limits)
+    if reason and not (stages[0].is_coarse and reason in _LEAVES_A_LEVEL):
         return reason
     reason, objective = _iterate(stages[0], solver, history, converged_at=None)
     for done, stage in pairwise(stages):
-        # A cheap stage has a lower `max_iter`, so that the next has steps left.
-        if reason not in (*_AT_REST, StopReason.MAX_ITER):
+        if reason not in (_LEAVES_A_LEVEL if done.is_coarse else _LEAVES_A_SKETCH):
             break
         cast(StagedSolver, solver).move_on(done.loss.full_size)
         converged_at = objective if reason is StopReason.CONVERGED else None

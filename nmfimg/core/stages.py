@@ -17,6 +17,7 @@ class Stage(NamedTuple):
     loss: Loss
     limits: Limits
     search: Search | None
+    is_coarse: bool = False
 
 
 def stages(
@@ -40,7 +41,7 @@ def stages(
         tuning.GAIN_AFTER_LEVEL * (1 - level.risk) if is_coarse else tuning.GAIN_AFTER_SKETCH
     )
     return [
-        Stage(cheap, cheap_limits, method.search(level)),
+        Stage(cheap, cheap_limits, method.search(level), is_coarse),
         Stage(problem.loss, limits._replace(first_gain=first_gain), method.search(problem)),
     ]
 
