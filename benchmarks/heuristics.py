@@ -30,8 +30,8 @@ def _householder(Y):
 
 
 SWITCHES = {
-    "inner iterations": _with(INNER_ITERATIONS=1, HIGH_RANK_SHARES=()),
-    "more of them at high ranks": _with(HIGH_RANK_SHARES=()),
+    "inner iterations": _with(INNER_ITERATIONS=1, HIGH_RANKS=(), HIGH_RANK_SHARES=()),
+    "more of them at high ranks": _with(HIGH_RANKS=(), HIGH_RANK_SHARES=()),
     "extrapolation": _with(FIRST_BETA=0.0),
     "the turn of the heading": _with(TURN=0.0),
     "a high first penalty": _with(FIRST_RHO=tuning.RHO),

@@ -54,6 +54,9 @@ class _Factor(NamedTuple):
     change: float = 0.0
     """‖Δ‖²."""
 
+    def lengths(self) -> Array:
+        return column_norms(self.U) + math.sqrt(_TINY)
+
     def extrapolated(self, beta: float) -> _Fixed:
         U = beta * self.heading
         U += self.U
@@ -113,7 +116,7 @@ class Adm:
         self._w, self._h = (
             _Factor(U, np.zeros_like(U), np.zeros_like(U)) for U in _each_with_the_magnitude(W, Ht)
         )
-        self._W_lengths = column_norms(self._w.U) + _TINY**0.5
+        self._W_lengths = self._w.lengths()
         self._pair, self._objective = (W, Ht), math.inf
         self._pace = _Pace(tuning.FIRST_RHO)
         self._iterations = inner_iterations((len(W), len(Ht)), W.shape[1])
@@ -148,7 +151,7 @@ class Adm:
             _Factor(np.where(kept, old.U, U), old.L * kept, old.heading * kept)
             for old, U in zip((self._w, self._h), _each_with_the_magnitude(W, Ht), strict=True)
         )
-        self._W_lengths = column_norms(self._w.U) + _TINY**0.5
+        self._W_lengths = self._w.lengths()
         # The objective may rise now, through no fault of the extrapolation.
         self._pair, self._objective = (W, Ht), math.inf
 
@@ -165,8 +168,9 @@ class Adm:
 
 def inner_iterations(shape: tuple[int, int], rank: int) -> int:
     """At a high rank G is ill-conditioned, and needs more."""
-    share = rank / min(shape)
-    return tuning.INNER_ITERATIONS + sum(share > high for high in tuning.HIGH_RANK_SHARES)
+    by_rank = sum(rank > high for high in tuning.HIGH_RANKS)
+    by_share = sum(rank > share * min(shape) for share in tuning.HIGH_RANK_SHARES)
+    return tuning.INNER_ITERATIONS + max(by_rank, by_share)
 
 
 def _each_with_the_magnitude(W: Array, Ht: Array) -> tuple[Array, Array]:

@@ -23,7 +23,8 @@ def coarsest(problem: Problem) -> Problem:
         return problem
     M, rank, size = problem.matrix, problem.rank, math.prod(problem.matrix.shape)
     block = smooth_block(M, tuning.RUNS_PER_RANK * rank)
-    most_entries = tuning.LEVEL_MEMORY * rank * sum(M.shape) + tuning.SLIGHT_MEMORY * size
+    slight = max(tuning.SLIGHT_SHARE * size, tuning.SLIGHT_ENTRIES)
+    most_entries = tuning.LEVEL_MEMORY * rank * sum(M.shape) + slight
     while block != (1, 1) and size <= most_entries * math.prod(block):
         level = problem.on(coarse := Coarse(M, block))
         strengths = np.square(level.svd.s, dtype=float)

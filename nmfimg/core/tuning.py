@@ -6,8 +6,9 @@ RHO = 0.16
 RHO_DECAY = 0.71
 """The penalty, for a Gram matrix with a unit diagonal. Its excess over RHO decays by this."""
 INNER_ITERATIONS = 2
+HIGH_RANKS = (150, 400)
 HIGH_RANK_SHARES = (0.3, 0.55, 0.7, 0.85)
-"""There is one more for each of these shares of the shorter side that the rank exceeds."""
+"""One more for each of those ranks, or of these shares of the shorter side, that is exceeded."""
 
 # Extrapolation (adm.py), with the symbols of Ang and Gillis
 FIRST_BETA = 0.39
@@ -61,8 +62,10 @@ SMOOTHNESS_SAMPLE = 16
 KEPT_VARIANCE = 0.75
 """Averaging must keep this share of the variance of that many rows, or columns."""
 LEVEL_MEMORY = 8
-SLIGHT_MEMORY = 0.02
-"""A level has at most that many times the entries of the factors, plus this share of M's."""
+"""A level has at most this many times the entries of the factors, plus a slight amount."""
+SLIGHT_SHARE = 0.02
+SLIGHT_ENTRIES = 500_000
+"""That is the larger of this share of M's entries, and this many."""
 LEVEL_PRECISION = 800
 """A level's squared error must be this many times eps, or rounding would blur it."""
 HIDDEN_PRODUCTS = 5
