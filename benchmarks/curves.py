@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 from sklearn.decomposition import NMF
+from threadpoolctl import threadpool_limits
 
 import nmfimg
 from benchmarks import common
@@ -49,7 +50,8 @@ def run(data, out):
     for label, solve in solvers.items():
         # Each point is a whole run, its start included.
         counts = (10, 20, 50, 100, 200)  # nmf-torch fails below 10.
-        runs = [common.timed(partial(solve, count), 9) for count in counts]
+        with threadpool_limits(1):  # On more, scikit-learn's two thread pools stall each other.
+            runs = [common.timed(partial(solve, count), 5) for count in counts]
         seconds, psnrs = [run[0] for run in runs], [common.psnr(M, W @ H) for _, (W, H) in runs]
         axes.semilogx(seconds, psnrs, marker=".", label=label)
         rows.append(
