@@ -51,7 +51,7 @@ def run(data, out):
             runs = [
                 partial(call, *command, env=environment)
                 for command in (ours, theirs)
-                for environment in (None, common.ONE_THREAD)
+                for environment in (None, common.with_threads(1))
             ]
             seconds = side_by_side(*runs, repeats=repeats).reshape(2, 2).min(axis=1)
             ratio = seconds[1] / seconds[0]

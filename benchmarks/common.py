@@ -22,8 +22,6 @@ NMFIMG = Path(sys.executable).with_name("nmfimg")
 PEER = [sys.executable, ROOT / "benchmarks/peer.py"]
 BASELINE = os.environ.get("NMFIMG_BASELINE") and Path(os.environ["NMFIMG_BASELINE"]).resolve()
 """Another checkout of nmfimg, to race against."""
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-ONE_THREAD = os.environ | dict.fromkeys(THREAD_VARIABLES, "1")
 # BLAS's threads spin for a while after their last job, and would slow the other side.
 SPIN_SECONDS = 0.15
 
@@ -83,6 +81,12 @@ def side_by_side(*functions, repeats=5):
 def scikit_learn_error(M, rank):
     model = NMF(rank, random_state=0)
     return relative_error(M, model.fit_transform(M), model.components_)
+
+
+def with_threads(count):
+    """The environment of a process that may use this many."""
+    names = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
+    return os.environ | dict.fromkeys(names, str(count))
 
 
 def call(*arguments, **options):

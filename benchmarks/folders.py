@@ -38,7 +38,7 @@ def throughput(data, folder):
     )
     two, one, peer = common.side_by_side(
         lambda: call(*ours, "-j", 2),
-        lambda: call(*ours, "-j", 1, env=common.ONE_THREAD),
+        lambda: call(*ours, "-j", 1, env=common.with_threads(1)),
         lambda: call(*PEER, folder / "out", *sources),
         repeats=3,
     )

@@ -1,6 +1,5 @@
 """Defaults against defaults. The sides take turns, as often each, on one thread and on all."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -66,13 +65,10 @@ def racing(sides, rounds):
 
 
 def _started(side, threads):
-    variables = dict.fromkeys(common.THREAD_VARIABLES, str(threads)) | {
-        "PYTHONPATH": str(side.source)
-    }
     return subprocess.Popen(
         side.command,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        env=os.environ | variables,
+        env=common.with_threads(threads) | {"PYTHONPATH": str(side.source)},
     )
