@@ -42,7 +42,7 @@ def own_threads() -> Iterator[None]:
 
 def in_bands(work: Callable[[slice], Outcome], rows: int, multiplications: int) -> list[Outcome]:
     """`work` on each band of `rows` rows, which take `multiplications` in all."""
-    if not _has_bands(rows, multiplications):
+    if not has_bands(rows, multiplications):
         return [work(slice(None))]
     most = _most_threads.get() or 1
     count = min(multiplications // _FEWEST_MULTIPLICATIONS, rows // _FEWEST_ROWS, _MOST_BANDS)
@@ -65,8 +65,8 @@ def beside(work: Callable[[], Outcome]) -> Callable[[], Outcome]:
 
 def product(A: Array, B: Array) -> Array:
     """A @ B."""
-    if not _has_bands(len(A), multiplications := A.size * B.shape[1]):
-        return np.asarray(A @ B)
+    if not has_bands(len(A), multiplications := A.size * B.shape[1]):
+        return np.asarray(A.dot(B))
     out = np.empty((len(A), B.shape[1]), np.result_type(A, B))
     in_bands(lambda rows: np.matmul(A[rows], B, out=out[rows]), len(A), multiplications)
     return out
@@ -74,13 +74,13 @@ def product(A: Array, B: Array) -> Array:
 
 def inner_products(A: Array, B: Array) -> Array:
     """Aᵀ @ B, for tall A and B."""
-    if not _has_bands(len(A), multiplications := A.size * B.shape[1]):
-        return np.asarray(A.T @ B)
+    if not has_bands(len(A), multiplications := A.size * B.shape[1]):
+        return np.asarray(A.T.dot(B))
     first, *rest = in_bands(lambda rows: A[rows].T @ B[rows], len(A), multiplications)
     return np.asarray(sum(rest, first))
 
 
-def _has_bands(rows: int, multiplications: int) -> bool:
+def has_bands(rows: int, multiplications: int) -> bool:
     is_large = multiplications >= 2 * _FEWEST_MULTIPLICATIONS and rows >= 2 * _FEWEST_ROWS
     return is_large and _most_threads.get() is not None
 

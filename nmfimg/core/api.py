@@ -88,11 +88,10 @@ def factorize(
         history.begin(exact, problem.loss)
         reason = StopReason.EXACT
     else:
-        ready = method.prepared(start, level)
-        plan = stages(problem, level, ready, method, limits)
+        plan, stepper = stages(problem, level, method.prepared(start, level), method, limits)
         # A caller's own start may be a solution already, so its error is never an estimate.
         history.begin(start, problem.loss if given else plan[0].loss)
-        reason = driver.solve(plan, method.solver(ready, level), history)
+        reason = driver.solve(plan, stepper, history)
 
     best, error = history.best()
     if reason in (StopReason.EXACT, StopReason.TARGET, StopReason.DIVERGED):

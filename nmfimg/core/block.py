@@ -24,7 +24,7 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.core.linalg import energy, negative_part, positive_part, shifted_inverse
-from nmfimg.parallel import in_bands
+from nmfimg.parallel import has_bands, in_bands
 
 
 class Update(NamedTuple):
@@ -37,27 +37,29 @@ class Update(NamedTuple):
 def update(T: Array, F: Array, G: Array, rho: float, iterations: int) -> Update:
     """From T = U + L. G must have a unit diagonal."""
     A = (rho * shifted_inverse(G, rho)).astype(F.dtype)
+    if not has_bands(len(T), multiplications := T.size * len(A) * iterations):
+        return _iterate(T, F, A, rho, iterations)
+    # Each row of a factor is a problem of its own.
     U, L = np.empty_like(T), np.empty_like(T)
 
     def update_rows(rows: slice) -> float:
-        """Each row of a factor is a problem of its own."""
-        X, last_T = _iterate(T[rows], F[rows] * (1 / rho), A, iterations)
-        np.subtract(last_T, positive_part(last_T, out=U[rows]), out=L[rows])
-        X -= U[rows]
-        return energy(X)
+        U[rows], L[rows], infeasibility = _iterate(T[rows], F[rows], A, rho, iterations)
+        return infeasibility
 
-    return Update(U, L, sum(in_bands(update_rows, len(T), T.size * len(A) * iterations)))
+    return Update(U, L, sum(in_bands(update_rows, len(T), multiplications)))
 
 
-def _iterate(T: Array, F: Array, A: Array, iterations: int) -> tuple[Array, Array]:
-    """The last X and T. F is already divided by ρ."""
-    twice_A = A + A
+def _iterate(T: Array, F: Array, A: Array, rho: float, iterations: int) -> Update:
+    F, twice_A = F * (1 / rho), A + A
     for _ in range(iterations - 1):
         size = abs(T)
-        T = (F + size) @ twice_A
+        T = (F + size).dot(twice_A)
         T -= size
     F += abs(T)
-    X = F @ A
+    X = F.dot(A)
     T = negative_part(T)
     T += X
-    return X, T
+    U = positive_part(T)
+    T -= U
+    X -= U
+    return Update(U, T, energy(X))

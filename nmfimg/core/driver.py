@@ -1,7 +1,7 @@
 """The driver: it takes a solver through the stages, until the stopping rule ends the last."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import cast
 
@@ -10,7 +10,6 @@ import numpy as np
 from nmfimg import defaults
 from nmfimg.core import tuning
 from nmfimg.core.history import History
-from nmfimg.core.loss import Loss
 from nmfimg.core.result import Iterate, StopReason
 from nmfimg.core.solver import Solver, StagedSolver
 from nmfimg.core.stages import Stage
@@ -45,7 +44,7 @@ def _iterate(
     """Why the stage ended, and at what objective. `converged_at` is that of the stage before."""
     objectives: list[float] = []
     usual_limits = stage.limits._replace(tol=defaults.TOL, window=tuning.WINDOW)
-    while iterate := _finite_step(solver, stage.loss):
+    for iterate in _finite_steps(solver, stage):
         row = history.append(iterate, stage.loss)
         objectives.append(iterate.objective)
         # A stand-in whose error was mostly its own has proved nothing by converging.
@@ -65,11 +64,16 @@ def _iterate(
     return StopReason.DIVERGED, math.inf
 
 
-def _finite_step(solver: Solver, loss: Loss) -> Iterate | None:
-    """The next iterate, or None if constants that diverge have made it overflow."""
-    try:
-        with np.errstate(all="ignore"):
-            iterate = solver.step(loss)
-    except np.linalg.LinAlgError:
-        return None
-    return iterate if math.isfinite(iterate.objective + iterate.primal_residual) else None
+def _finite_steps(solver: Solver, stage: Stage) -> Iterator[Iterate]:
+    """They end only if constants that diverge make the numbers overflow."""
+    if stage.first:
+        yield stage.first
+    while True:
+        try:
+            with np.errstate(all="ignore"):
+                iterate = solver.step(stage.loss)
+        except np.linalg.LinAlgError:
+            return
+        if not math.isfinite(iterate.objective + iterate.primal_residual):
+            return
+        yield iterate
