@@ -1,6 +1,5 @@
-"""The pictures and the sample table that the README shows."""
+"""The pictures and the sample table that the README and the report show."""
 
-import shutil
 import tempfile
 
 from PIL import Image
@@ -25,8 +24,21 @@ def run(data, out):
         pair.paste(Image.open(samples / "coffee.png"))
         pair.paste(Image.open(f"{folder}/after.png"), (610, 0))
         pair.save(out / "before-after.jpg", quality=88)
-        comparison = call(
-            NMFIMG, "compare", "camera.png", "--rank", 64, "-q", "--out-dir", folder, cwd=samples
-        )
-        shutil.copy(f"{folder}/curves-seconds.png", out / "starts.png")
-        print(comparison.stdout.decode())
+        print(call(NMFIMG, "compare", "camera.png", "--rank", 64, cwd=samples).stdout.decode())
+        report(samples / "text.png", folder, out)
+
+
+def report(image, folder, out):
+    half = [image, "--rank", "50%", "--solver", "adm-classic", "--kkt"]
+    race = call(NMFIMG, "compare", *half, "--init", "nndsvd,random", "--out-dir", f"{folder}/a")
+    print(race.stdout.decode())
+    call(NMFIMG, "factor", *half, "--plot", "-o", f"{folder}/half.png")
+    call(NMFIMG, "compare", image, "--rank", "2,4,8,16,32,64,128", "--out-dir", f"{folder}/b")
+    for name, source in {
+        "curves": "a/curves-iterations",
+        "kkt": "a/curves-kkt",
+        "factors": "half.plot",
+        "ranks": "b/ranks",
+    }.items():
+        picture = Image.open(f"{folder}/{source}.png").convert("RGB")
+        picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(out / f"report-{name}.png")

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,18 @@ class InputError(Exception):
 
 class Overflow(InputError, ValueError):
     """Values too large for their float type, which only a finished fit shows."""
+
+
+class SeveralFrames(InputError):
+    """An animation or a stack, where one picture is needed. A batch skips it."""
+
+
+class OtherSettings(InputError):
+    """A stored result differs only in these options. A batch says so once for all its files."""
+
+    def __init__(self, message: str, options: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.options = tuple(options)
 
 
 class UnreadableFiles(InputError):

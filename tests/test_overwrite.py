@@ -71,7 +71,7 @@ def a(_in_empty_folder):
         ("-r 25%", "a.png.nmf25pct"),
         ("--psnr 15 --color", "a.png.nmf15dB-color"),
         ("-r 3 --init random --seed 2", "a.png.nmf3-random-seed2"),
-        ("-r 3 --solver adm-classic --frame 0", "a.png.nmf3-frame0-adm-classic"),
+        ("-r 3 --solver adm-classic --frame 0", "a.png.nmf3-adm-classic"),
         ("--out-dir new/er", "new/er/a.png.nmf64"),
         ("-o x.y.png", "x.y"),
     ],
@@ -113,7 +113,7 @@ def test_missing_file_is_redone(a):
     "option",
     [
         *("--rank 3", "--psnr 15", "--init spa", "--solver adm-classic", "--seed 1", "--tol 1"),
-        *("--max-iter 3", "--max-time 9", "--color", "--frame 0", "--channel 0", "--data-range 9"),
+        *("--max-iter 3", "--max-time 9", "--color", "--channel 0", "--data-range 9"),
         "--mask m.png",
         "--holes m.png",
         "--nodata 3",

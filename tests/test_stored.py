@@ -83,7 +83,11 @@ def test_every_record_has_the_documented_keys(a):
         *records("reconstruct", "a.png.nmf64.npz"),
         *(json.loads(path.read_text()) for path in Path().rglob("*.json")),
         *records("factor", "no.png", "neither.png", code=1),
-        *(records(name, "no", "--out-dir", "x", code=1)[0] for name in cli.commands),
+        *(
+            records(name, "no", "--out-dir", "x", code=1)[0]
+            for name in {*cli.commands} - {"export"}
+        ),
+        *records("export", "a.png.nmf64.npz", "-o", "x.csv"),
     ]
     assert {frozenset(record) for record in found} == {frozenset(documented)}
 

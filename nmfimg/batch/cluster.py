@@ -6,7 +6,7 @@ import pkgutil
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from nmfimg import __version__
-from nmfimg.batch.discover import discover
+from nmfimg.batch.discover import Inputs, discover
 from nmfimg.commands.factor_job import FactorJob
 from nmfimg.errors import InputError, blaming
 from nmfimg.outputs.record import Record
@@ -28,7 +28,7 @@ _LOST = "lost the Dask scheduler; run again to resume"
 
 
 class ClusterPool:
-    def __init__(self, address: str, inputs: Sequence[Path], template: FactorJob) -> None:
+    def __init__(self, address: str, inputs: Inputs, template: FactorJob) -> None:
         """Connect, and make sure that every worker can run nmfimg and see the files."""
         if not find_spec("distributed"):
             raise InputError("needs the extra 'cluster': pip install distributed")
@@ -127,10 +127,11 @@ def with_absolute_paths(job: FactorJob) -> FactorJob:
     return replace(job, output=output, out_dir=out_dir, log=log, settings=settings)
 
 
-def _shared_paths(inputs: Sequence[Path], job: FactorJob) -> Iterator[Path]:
+def _shared_paths(inputs: Inputs, job: FactorJob) -> Iterator[Path]:
     """What workers must see. Images, because an empty mount point would pass for their folder."""
-    for argument in {inputs[0], inputs[-1]}:
-        images = (found.path for found in discover([argument], Counter()))
+    named = [*inputs.arguments, *filter(os.path.isfile, inputs.listed)]
+    for argument in {*named[:1], *named[-1:]}:
+        images = (found.path for found in discover(Inputs([argument]), Counter()))
         yield from islice(filter(os.path.exists, images), 1)
     yield from job.settings.inputs()
     for folder in (job.out_dir, job.output and job.output.parent, job.log and job.log.parent):

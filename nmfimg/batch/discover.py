@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nmfimg import defaults
+from nmfimg.batch.listing import mirrored_folder
 from nmfimg.errors import InputError, UnreadableFiles, describe
 from nmfimg.imaging.bundle import is_zarr
 from nmfimg.outputs.names import has_result_name, is_listed_result, may_be_named_record
@@ -33,9 +34,18 @@ def is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not is_zarr(path)
 
 
-def discover(arguments: Sequence[Path], passed_over: Counter[str]) -> Iterator[Found]:
+class Inputs(NamedTuple):
+    arguments: Sequence[Path]
+    listed: Sequence[Path] = ()
+    """By --files-from."""
+
+    def absolute(self) -> "Inputs":
+        return Inputs(*([path.absolute() for path in paths] for paths in self))
+
+
+def discover(inputs: Inputs, passed_over: Counter[str]) -> Iterator[Found]:
     """Files in the order given, and folders in sorted order. Counts what it leaves out."""
-    for path in dict.fromkeys(arguments):
+    for path in dict.fromkeys(inputs.arguments):
         if is_folder(path):
             is_empty = True
             for found in _walk(path, Path(), (), passed_over):
@@ -45,23 +55,37 @@ def discover(arguments: Sequence[Path], passed_over: Counter[str]) -> Iterator[F
                 yield Found(
                     path, error=InputError(_EMPTY + _UNNAMED * bool(passed_over["not images"]))
                 )
-        elif (
-            len(arguments) > 1
-            and os.path.isfile(path)
-            and (has_result_name(path) or is_listed_result(path))
-        ):
+        elif len(inputs.arguments) > 1 and _is_result(path):
             passed_over["nmfimg's own"] += 1  # As when `*.png` is run for a second time.
         else:
             yield Found(path, argument=path)
+    for path in dict.fromkeys(inputs.listed):
+        if is_folder(path):  # `find` lists a folder even if none of its files is wanted.
+            passed_over["listed folders"] += 1
+        elif _is_result(path):
+            passed_over["nmfimg's own"] += 1
+        else:
+            yield Found(path, mirrored_folder(path), argument=path)
 
 
-def stack_files(arguments: Sequence[Path], passed_over: Counter[str]) -> list[Path]:
+def nothing_left(passed_over: Counter[str]) -> InputError:
+    kinds = ["nmfimg's own results"] * bool(passed_over["nmfimg's own"])
+    kinds += ["folders, which a list does not open"] * bool(passed_over["listed folders"])
+    return InputError(f"no images among the inputs: all are {' or '.join(kinds)}")
+
+
+def _is_result(path: Path) -> bool:
+    return os.path.isfile(path) and (has_result_name(path) or is_listed_result(path))
+
+
+def stack_files(inputs: Inputs, passed_over: Counter[str]) -> list[Path]:
     """The files of `parts`, each once: in the order given, and within a folder in natural order."""
-    names = list(map(str, arguments))
-    # A list in alphabetical order is a shell's, which puts 10.pgm before 2.pgm.
+    names = list(map(str, inputs.arguments))
+    # Arguments in alphabetical order are a shell's, which puts 10.pgm before 2.pgm.
     if names in (sorted(names), sorted(names, key=lambda name: re.sub(r"[\W_]", "", name).lower())):
-        arguments = _in_natural_order(arguments)
-    found = list(discover(arguments, passed_over))
+        inputs = inputs._replace(arguments=_in_natural_order(inputs.arguments))
+    if not (found := list(discover(inputs, passed_over))):
+        raise nothing_left(passed_over)
     if unusable := {item.path: describe(item.error) for item in found if item.error}:
         raise UnreadableFiles(unusable)
     groups = groupby(found, key=lambda item: item.argument)

@@ -2,13 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from nmfimg.batch.discover import discover
+from nmfimg.batch.discover import Inputs, discover
 from nmfimg.commands.factor_job import FactorJob
 from nmfimg.errors import InputError
 from nmfimg.outputs.record import Record
@@ -30,14 +30,14 @@ class Pool(Protocol):
         """Stop at once, whatever is running."""
 
 
-def jobs_for(arguments: Sequence[Path], template: FactorJob) -> Iterator[FactorJob | Record]:
+def jobs_for(inputs: Inputs, template: FactorJob) -> Iterator[FactorJob | Record]:
     """A job for each image, or an error record where there can be none."""
     owners: dict[str, str] = {}
-    for path, subfolder, error, _ in discover(arguments, Counter()):
+    for path, subfolder, error, _ in discover(inputs, Counter()):
         out_dir = template.out_dir and template.out_dir / subfolder
         job = replace(template, source=path, out_dir=out_dir)
         # Only different arguments can lead to one file, or to one output.
-        if not error and len(arguments) > 1:
+        if not error and len(inputs.arguments) + len(inputs.listed) > 1:
             source, output = _real_name(path), _real_name(job.path(""))
             if owners.get(output) == source:
                 continue

@@ -1,5 +1,6 @@
 """`nmfimg compare`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,6 @@ from nmfimg.cli import console, options, types
 
 if TYPE_CHECKING:
     from nmfimg.report.comparison import Study
-
-_COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")
 
 
 @click.command(
@@ -56,14 +55,24 @@ _COLOURS = ("cyan", "yellow", "green", "magenta", "blue", "red")
 @options.out_dir("Also write tables, logs, curves and a sheet of the pictures here.")
 @options.force
 @options.group("Reading", *options.reading, options.max_pixels(defaults.MAX_PIXELS))
-@options.group("Method", *options.tuning)
-@options.group("Output", *options.reporting)
+@options.group(
+    "Method",
+    click.option(
+        "--repeats",
+        type=options.COUNT,
+        metavar="N",
+        help="Timings of each run. [default: 3, or up to 7 to confirm a winner]",
+    ),
+    *options.tuning,
+)
+@options.group("Output", options.kkt, *options.reporting)
 def compare(
     image: Path,
     ranks: list[int | str] | None,
     inits: list[str] | None,
     solvers: list[str],
     seeds: int,
+    repeats: int | None,
     out_dir: Path | None,
     force: bool,
     as_json: bool,
@@ -81,6 +90,7 @@ def compare(
     inits = inits or ([defaults.INIT] if is_study else list(defaults.STARTS))
     options.check_settings(values, solvers)
     options.check_outputs(None, out_dir, as_json=as_json)
+    options.refuse(repeats and values["max_time"], "Give either --repeats or --max-time.")
     options.refuse(force and not out_dir, "--force needs --out-dir.")
     options.refuse(
         click.get_current_context().get_parameter_source("seeds") is ParameterSource.COMMANDLINE
@@ -94,16 +104,16 @@ def compare(
 
             settings = Settings(**values)
             job = CompareJob(
-                image, settings, ranks or [None], solvers, inits, seeds, out_dir, force
+                image, settings, ranks or [None], solvers, inits, seeds, out_dir, force, repeats
             )
             studies, records, written = run(job, watch)
         if as_json:
             for record in records:
                 console.say(record.to_json())
         else:
-            console.say(f"{image}: {records[0].width}×{records[0].height}")
+            console.tell(f"{image}: {records[0].width}×{records[0].height}")
             for conversion in records[0].conversions or ():
-                console.say(f"note: {conversion}")
+                console.tell(f"note: {conversion}")
             _print_studies(studies)
             console.list_written(() if quiet else written)
     failures = dict.fromkeys(
@@ -116,40 +126,27 @@ def compare(
     raise click.exceptions.Exit(int(bool(failures)))
 
 
-def _print_studies(studies: "list[Study]") -> None:
-    import shutil
-    import textwrap
+def _print_studies(studies: "Sequence[Study]") -> None:
+    from nmfimg.report.chart import chart, psnr_chart, residual_chart
+    from nmfimg.report.comparison import by_rank, is_rank_study
+    from nmfimg.report.comparison_tables import studies_text
+    from nmfimg.report.verdict import verdicts
 
-    from nmfimg.report.chart import chart
-    from nmfimg.report.comparison import is_rank_study, rank_verdict, studies_text
-
-    def paint(mark: str, index: int) -> str:
-        return (
-            click.style(mark, fg=_COLOURS[index % len(_COLOURS)]) if console.has_colour() else mark
-        )
-
-    if is_rank_study(studies):
-        panels = [
-            (
-                {f"rank {study.rank}": study.trials[0].log for study in studies},
-                rank_verdict(studies),
+    width, logs = console.width(), {}
+    for study in studies:
+        for label, trials, _ in study.contenders:
+            words = [label] * (not is_rank_study(studies)) + [f"rank {study.rank}"] * bool(
+                studies[1:]
             )
-        ]
+            logs[", ".join(words)] = trials[0].log
+    if len(studies) > 1:
+        curves = chart("PSNR in dB, against the rank", by_rank(studies, "psnr"), width)
     else:
-        panels = [
-            (
-                {label: trials[0].log for label, trials, _ in study.contenders},
-                (f"At rank {study.rank}, " if len(studies) > 1 else "") + study.verdict(),
-            )
-            for study in studies
-        ]
-    width = min(max(shutil.get_terminal_size().columns, 40), 100)
-    lines = ["", *studies_text(studies)]
-    for curves, verdict in panels:
-        lines += [
-            "",
-            *chart(curves, width, paint),
-            "",
-            *textwrap.wrap(verdict, width, break_on_hyphens=False),
-        ]
-    click.echo("\n".join(lines))
+        curves = psnr_chart(logs, width)
+    sections = [studies_text(studies), curves]
+    if studies[0].trials[0].log[0].kkt_residual is not None:
+        sections.append(residual_chart(logs, width))
+    sections += [console.wrapped(verdict, width, hang=0) for verdict in verdicts(studies)]
+    for lines in filter(None, sections):
+        for line in ("", *lines):
+            console.say(line)

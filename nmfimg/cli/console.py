@@ -41,10 +41,6 @@ def discard(descriptor: int) -> None:
     os.set_inheritable(descriptor, True)
 
 
-def has_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-
-
 def say(line: str, *, err: bool = False) -> None:
     try:
         # Not click.echo: a progress bar redirects `sys.stdout`, to print above itself.
@@ -55,8 +51,36 @@ def say(line: str, *, err: bool = False) -> None:
         discard(sys.stderr.fileno())  # Nobody is listening, which is no reason to stop.
 
 
+def width() -> int:
+    """Of tables and charts."""
+    import shutil
+
+    return min(max(shutil.get_terminal_size().columns, 40), 100)
+
+
+def wrapped(sentence: str, columns: int, hang: int = 2) -> list[str]:
+    """Broken between words only, so that a path or an option stays whole."""
+    import textwrap
+
+    text = printable(sentence)
+    indent = " " * (len(text) - len(text.lstrip()) + hang)
+    return textwrap.wrap(
+        text, columns, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def tell(sentence: str, *, err: bool = False) -> None:
+    """A terminal would break a long line in mid-word. A program gets it as one line."""
+    stream, lines = sys.stderr if err else sys.stdout, [sentence]
+    with suppress(OSError, ValueError):  # It is no terminal.
+        if columns := os.get_terminal_size(stream.fileno()).columns:
+            lines = wrapped(sentence, columns)
+    for line in lines:
+        say(line, err=err)
+
+
 def error(message: str) -> None:
-    say(f"nmfimg: {message}", err=True)
+    tell(f"nmfimg: {message}", err=True)
 
 
 @contextmanager
@@ -91,8 +115,13 @@ def conclude(
         raise click.exceptions.Exit(1)
     if not (as_json or quiet):
         for line in summary(record) + [f"  {remark}"] * bool(remark):
-            say(line, err=err)
+            tell(line, err=err)
         list_written(record.written, err=err)
+        if record.log:
+            from nmfimg.report.chart import residual_chart
+
+            for line in residual_chart({"": record.log}, width()):
+                say(line, err=err)
 
 
 def summary(record: "Record") -> list[str]:

@@ -50,14 +50,14 @@ def _valued(name: str, kind: Any, metavar: str, help_text: str, default: Any = N
 
 rank = click.option("-r", "--rank", type=types.RANK, metavar="K|P%", help=RANK_HELP)
 init = click.option(
-    "--init", type=types.INIT, default=defaults.INIT, show_default=True, help="The start."
+    "--init", type=types.INIT, default=defaults.INIT, show_default=True, help="How W and H begin."
 )
 solver = click.option(
     "--solver",
     type=types.SOLVER,
     default=defaults.SOLVER,
     show_default=True,
-    help="Accelerated or textbook ADM.",
+    help="The alternating direction method (ADM), accelerated or as in the textbook.",
 )
 tuning = (
     _valued("--seed", _INDEX, "N", "Seed of every random draw.", 0),
@@ -66,7 +66,8 @@ tuning = (
         "--tol",
         types.Number(0),
         "DB",
-        "Stop once the PSNR has settled to within this; 0 runs all of --max-iter.",
+        "Stop when the last few iterations changed the PSNR by less than this. With 0, all of "
+        "--max-iter are run.",
         defaults.TOL,
     ),
     _valued("--max-time", types.POSITIVE, "SECONDS", "Most time for one factorization."),
@@ -123,6 +124,17 @@ output = click.option(
     help="The image to write; - is standard output.",
 )
 force = click.option("--force", is_flag=True, help="Compute again, and replace what is there.")
+kkt = click.option(
+    "--kkt",
+    is_flag=True,
+    help="Log and draw each iteration's distance from the optimality (KKT) conditions.",
+)
+files_from = _valued(
+    "--files-from",
+    types.PATH,
+    "FILE",
+    "More inputs: a path on each line, or as from find -print0. - is standard input.",
+)
 reporting = (
     click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON."),
     click.option("-q", "--quiet", is_flag=True, help="No progress or summary."),
@@ -139,9 +151,18 @@ def max_pixels(default: int | None, help_text: str = "Refuse larger inputs.") ->
     return _valued("--max-pixels", COUNT, "N", help_text, default)
 
 
+max_factor_pixels = max_pixels(
+    None, "Refuse factors of larger images. [default: as in factor and parts]"
+)
+
+
 def refuse(condition: object, message: str) -> None:
     if condition:
         raise click.UsageError(message)
+
+
+def check_inputs(inputs: Sequence[Path], files_from: Path | None) -> None:
+    refuse(not (inputs or files_from), "Missing argument 'INPUT...', or --files-from.")
 
 
 def check_settings(values: dict[str, Any], solvers: Sequence[str]) -> None:
@@ -150,6 +171,7 @@ def check_settings(values: dict[str, Any], solvers: Sequence[str]) -> None:
         has_constants and "adm-classic" not in solvers,
         "--alpha, --beta and --gamma need --solver adm-classic.",
     )
+    refuse(values["kkt"] and values.get("sparsity"), "Give either --kkt or --sparsity.")
     refuse(values["mask"] and values["holes"], "Give either --mask or --holes.")
     for name in "mask", "holes":
         refuse(values[name] and streams.is_stream(values[name]), f"--{name} needs a file.")
@@ -159,11 +181,17 @@ def check_settings(values: dict[str, Any], solvers: Sequence[str]) -> None:
 
 
 def check_outputs(
-    output: Path | None, out_dir: Path | None, log: Path | None = None, *, as_json: bool
+    output: Path | None,
+    out_dir: Path | None,
+    log: Path | None = None,
+    summary: Path | None = None,
+    *,
+    as_json: bool,
 ) -> None:
     refuse(output and out_dir, "Give either -o or --out-dir.")
-    wanting = {"-o -": output == streams.STANDARD, "--log -": log == streams.STANDARD}
-    names = [name for name, wants in (wanting | {"--json": as_json}).items() if wants]
+    places = {"-o -": output, "--log -": log, "--summary -": summary}
+    names = [name for name, place in places.items() if place == streams.STANDARD]
+    names += ["--json"] * as_json
     refuse(len(names) > 1, f"Only one of {' and '.join(names)} can have standard output.")
     refuse(
         names and sys.__stdout__ is None,

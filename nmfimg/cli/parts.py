@@ -13,7 +13,7 @@ from nmfimg.cli import console, options, types
 @click.command(
     cls=options.GroupedCommand, short_help="Find the nonnegative parts that many images share."
 )
-@click.argument("inputs", nargs=-1, required=True, type=types.PATH, metavar="INPUT...")
+@click.argument("inputs", nargs=-1, type=types.PATH, metavar="INPUT...")
 @options.out_dir("Where the results go.", required=True)
 @options.rank
 @click.option(
@@ -37,6 +37,7 @@ from nmfimg.cli import console, options, types
 @options.force
 @options.group(
     "Reading",
+    options.files_from,
     click.option(
         "--shape",
         type=types.SIZE,
@@ -50,9 +51,10 @@ from nmfimg.cli import console, options, types
     options.max_pixels(defaults.MAX_STACK_PIXELS, "Refuse more pixels than this in all."),
 )
 @options.group("Method", options.init, options.solver, *options.tuning)
-@options.group("Output", *options.reporting)
+@options.group("Output", options.kkt, *options.reporting)
 def parts(
     inputs: tuple[Path, ...],
+    files_from: Path | None,
     out_dir: Path,
     plot: bool,
     force: bool,
@@ -65,9 +67,11 @@ def parts(
     The INPUTs are images and folders, or stacks, cubes and videos. For --rank, the
     shorter side is the number of images, or of pixels if that is smaller.
     """
-    from nmfimg.batch.discover import stack_files
+    from nmfimg.batch.discover import Inputs, stack_files
+    from nmfimg.batch.listing import read_list
     from nmfimg.pipeline.settings import Settings
 
+    options.check_inputs(inputs, files_from)
     options.check_settings(values, [values["solver"]])
     options.check_outputs(None, out_dir, as_json=as_json)
     options.refuse(
@@ -79,7 +83,10 @@ def parts(
         with console.progress(quiet=quiet) as watch:
             from nmfimg.commands.parts import PartsJob, run
 
-            paths = stack_files(inputs, passed_over)
-            record = run(PartsJob(inputs[0], paths, settings, out_dir, plot, force), watch)
+            listed = read_list(files_from) if files_from else []
+            paths = stack_files(Inputs(inputs, listed), passed_over)
+            record = run(
+                PartsJob((inputs or paths)[0], paths, settings, out_dir, plot, force), watch
+            )
         remark = console.passed_over_note(passed_over)
         console.conclude(record, as_json=as_json, quiet=quiet, remark=remark)

@@ -14,11 +14,14 @@ from nmfimg.cli import console, options, types
 @options.output
 @options.out_dir("Write here. [default: beside the input]")
 @options.frame
-@options.force
-@options.group(
-    "Reading",
-    options.max_pixels(None, "Refuse factors of larger images. [default: as in factor and parts]"),
+@click.option(
+    "--components",
+    type=types.COMPONENTS,
+    metavar="LIST",
+    help="Only these, counted from 0, largest first: 0-4,7.",
 )
+@options.force
+@options.group("Reading", options.max_factor_pixels)
 @options.group("Output", *options.reporting)
 def reconstruct(source: Path, as_json: bool, quiet: bool, **values: Any) -> None:
     """Rebuild the image that `factor --save-factors` wrote, or the images of `parts`.

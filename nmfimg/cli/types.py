@@ -70,6 +70,26 @@ class _Axes(click.ParamType[Any]):
         self.fail(f"{value!r} is not T, C, Z or a number, nor a list such as T,Z.", param, ctx)
 
 
+class _Components(click.ParamType[Any]):
+    name = "components"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> range:
+        if match := re.fullmatch("([0-9]{1,9})(?:-([0-9]{1,9}))?", value):
+            first, last = int(match[1]), int(match[2] or match[1])
+            if first <= last:
+                return range(first, last + 1)
+        self.fail(f"{value!r} is not a number from 0, nor a rising range such as 0-4.", param, ctx)
+
+
+class _Format(click.Choice[str]):
+    """As a suffix, with or without its dot."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return "." + super().convert(value.lower().removeprefix("."), param, ctx)
+
+
 class ListOf(click.ParamType[Any]):
     name = "list"
 
@@ -116,6 +136,8 @@ class _OutputImage(_Output):
 
 
 RANK = _Rank()
+COMPONENTS = ListOf(_Components())
+FORMAT = _Format([suffix[1:] for suffix in defaults.OUTPUT_FORMATS])
 SAMPLE_VALUE = _SampleValue()
 AXES = _Axes()
 SIZE = _Size()

@@ -37,9 +37,12 @@ def run(job: FactorJob, watch: Watcher | None = None) -> Record:
     """A dry run takes the same steps, up to the fit. A failure before the fit is raised."""
     began, settings = time.perf_counter(), job.settings
     scene = read_image(job.source, settings)
-    natural_suffix = write.natural_suffix(scene.dtype, scene.metadata)
-    image = job.output or job.path(natural_suffix)
-    suffix = image.suffix or natural_suffix
+    if scene.frame_count == 1:
+        job = job.for_a_still()
+        settings = job.settings
+    default_suffix = job.format or write.natural_suffix(scene.dtype, scene.metadata)
+    image = job.output or job.path(default_suffix)
+    suffix = image.suffix or default_suffix
     write.check_capacity(suffix, scene.shape, scene.dtype)
     outputs = job.outputs(scene.sha256, image)
     if record := job.unchanged(outputs):
@@ -93,9 +96,11 @@ def _extras(job: FactorJob, paths: list[Path], result: _Reconstruction) -> dict[
         factors = factor_file.Factors(fitted.planes, scene.dtype, scene.metadata, scene.holes)
         contents[path] = factor_file.encode(factors)
     if (path := job.path(".plot.png")) in paths:
-        from nmfimg.report.figures import factor_figure
+        from nmfimg.report.factor_figure import factor_figure
 
         shown = planes.render(fitted.planes, scene.dtype) if scene.holes is not None else pixels
         title = f"{job.source.name}, rank {len(fitted.planes[0].H)}"
-        contents[path] = factor_figure(title, scene.pixels, shown, scene.known, fitted.log)
+        contents[path] = factor_figure(
+            title, scene.pixels, scene.known, shown, result.psnr, fitted.planes[0], fitted.log
+        )
     return contents

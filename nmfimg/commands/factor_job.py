@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from nmfimg import streams
+from nmfimg.errors import SeveralFrames
 from nmfimg.outputs import atomic
 from nmfimg.outputs.names import input_name
 from nmfimg.outputs.overwrite import OutputSet
@@ -20,6 +21,8 @@ class FactorJob:
     settings: Settings
     output: Path | None = None
     out_dir: Path | None = None
+    format: str | None = None
+    """The image's suffix, where `output` has none."""
     log: Path | None = None
     save_factors: bool = False
     plot: bool = False
@@ -30,6 +33,10 @@ class FactorJob:
         from nmfimg.commands import factor
 
         return factor.run(self, watch)
+
+    def for_a_still(self) -> "FactorJob":
+        """--frame 0 chooses nothing in a still, so it changes neither its name nor its record."""
+        return replace(self, settings=replace(self.settings, frame=None))
 
     def path(self, suffix: str) -> Path:
         """The result file that ends in `suffix`."""
@@ -59,6 +66,7 @@ class FactorJob:
             changed_options=self.settings.changed_options,
             force=self.force,
             is_named=self.output is not None,
+            needs_kkt=self.settings.kkt,
         )
 
     def unchanged(self, outputs: OutputSet) -> Record | None:
@@ -67,15 +75,27 @@ class FactorJob:
         return record and replace(record, input=str(self.source), output=str(outputs.paths[0]))
 
     def unchanged_without_decoding(self) -> Record | None:
+        # With --channel, --frame 0 also says that an unlabelled axis is not the channels'.
+        may_be_still = self.settings.frame == 0 and self.settings.channel is None
+        return self._stored() or (self.for_a_still()._stored() if may_be_still else None)
+
+    def _stored(self) -> Record | None:
         if self.force or not os.path.exists(self.path(".json")) or streams.is_stream(self.source):
             return None
         digest = input_sha256(self.source)
-        images = [self.output] if self.output else map(self.path, (".png", ".tif"))
-        candidates = (self.outputs(digest, image) for image in images if os.path.exists(image))
-        return next(filter(None, map(self.unchanged, candidates)), None)
+        suffixes = [self.format] if self.format else [".png", ".tif"]
+        images = [self.output] if self.output else map(self.path, suffixes)
+        for outputs in (self.outputs(digest, image) for image in images if os.path.exists(image)):
+            if record := self.unchanged(outputs):
+                return record
+            if not self.output:
+                outputs.check()  # A batch with a changed option is then refused at once.
+        return None
 
     def failure(self, error: BaseException) -> Record:
-        return self.settings.record(self.source).failed_with(error)
+        """As one of a batch."""
+        record = self.settings.record(self.source).failed_with(error)
+        return replace(record, status="skipped") if isinstance(error, SeveralFrames) else record
 
     def clear_strays(self) -> None:
         if not self.dry_run:

@@ -70,7 +70,7 @@ def run(job: PartsJob, watch: Watcher | None = None) -> Record:
             | contents
         )
         if plot in outputs.paths:
-            from nmfimg.report.figures import parts_figure
+            from nmfimg.report.parts_figure import parts_figure
 
             courses = H if files.axis else None
             contents[plot] = parts_figure(
@@ -99,6 +99,7 @@ def _outputs(job: PartsJob, input_sha256: str) -> OutputSet:
         input_sha256=input_sha256,
         changed_options=job.settings.changed_options,
         force=job.force,
+        needs_kkt=job.settings.kkt,
     )
 
 

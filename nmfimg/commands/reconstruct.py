@@ -1,10 +1,13 @@
 """`reconstruct`: a factor file back to an image, or to the images of a stack."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from nmfimg import defaults, streams
+from nmfimg.arrays import Array
 from nmfimg.errors import InputError
 from nmfimg.imaging import nodata, planes, write
 from nmfimg.imaging.picture import Picture
@@ -21,6 +24,7 @@ class ReconstructJob:
     output: Path | None = None
     out_dir: Path | None = None
     frame: int | None = None
+    components: Sequence[range] | None = None
     max_pixels: int | None = None
     force: bool = False
 
@@ -28,25 +32,26 @@ class ReconstructJob:
 @own_threads()
 def run(job: ReconstructJob) -> list[Path]:
     """Returns where it wrote."""
-    limits = (job.max_pixels or limit for limit in (defaults.MAX_PIXELS, defaults.MAX_STACK_PIXELS))
-    with streams.open_input(job.source) as file:
-        factors = factor_file.decode(file, *limits)
+    factors = factor_file.read(job.source, job.max_pixels)
     count = len(factors.names) if factors.names else 1
     if job.frame is not None and job.frame >= count:
         raise InputError(f"has no frame {job.frame}; it has {count}")
 
-    name = names.input_name(job.source)
+    name, chosen = names.input_name(job.source), None
+    if job.components:
+        chosen = _indices(job.components, len(factors.planes[0].H))
+        name += names.components_tag(job.components)
     suffix = write.natural_suffix(factors.dtype, factors.metadata)
     if factors.layout and factors.layout[0] > 1:
         suffix = ".tif"  # Each image is a volume.
     if factors.names and job.frame is None and job.output is None:
         folder = job.out_dir or job.source.parent / (name + names.FRAMES_SUFFIX)
         paths = [folder / name for name in names.frame_names(factors.names, suffix)]
-        images = (_encoded_frames(picture, suffix) for picture in _each_frame(factors))
+        images = (_encoded_frames(picture, suffix) for picture in _each_frame(factors, chosen))
     else:
         name += suffix if job.frame is None else f"-frame{job.frame}{suffix}"
         paths = [job.output or (job.out_dir or job.source.parent) / name]
-        images = (_encoded(factors, job.frame, path.suffix, suffix) for path in paths)
+        images = (_encoded(factors, chosen, job.frame, path.suffix, suffix) for path in paths)
 
     if streams.is_stream(paths[0]):
         guards.check_writable(paths, [job.source])
@@ -57,13 +62,24 @@ def run(job: ReconstructJob) -> list[Path]:
     return paths
 
 
-def _encoded(factors: Factors, frame: int | None, suffix: str, natural_suffix: str) -> bytes:
+def _indices(components: Sequence[range], rank: int) -> Array | None:
+    """None if they are all."""
+    if (last := max(run[-1] for run in components)) >= rank:
+        raise InputError(f"has no component {last}; it has {rank} (--components 0-{rank - 1})")
+    indices = np.unique(np.concatenate([np.array(run) for run in components]))
+    return indices if len(indices) < rank else None
+
+
+def _encoded(
+    factors: Factors, chosen: Array | None, frame: int | None, suffix: str, natural_suffix: str
+) -> bytes:
     """`suffix` is empty for a stream."""
     if factors.layout and frame is None:
-        return _encoded_frames(_frames(factors, slice(None)), suffix or ".tif")
+        return _encoded_frames(_frames(factors, chosen, slice(None)), suffix or ".tif")
     if factors.layout and frame is not None:
-        return _encoded_frames(_frames(factors, slice(frame, frame + 1)), suffix or natural_suffix)
-    pixels = planes.render(factors.planes, factors.dtype)
+        picture = _frames(factors, chosen, slice(frame, frame + 1))
+        return _encoded_frames(picture, suffix or natural_suffix)
+    pixels = planes.render(factors.planes, factors.dtype, chosen)
     nodata.restore(pixels, factors.holes, factors.metadata.nodata)
     picture = Picture(pixels, factors.metadata, holes=factors.holes)
     return write.encode(picture, suffix or natural_suffix)
@@ -81,17 +97,17 @@ def _encoded_frames(picture: Picture, suffix: str) -> bytes:
     return write.encode_stack(picture)
 
 
-def _each_frame(factors: Factors) -> Iterator[Picture]:
+def _each_frame(factors: Factors, chosen: Array | None) -> Iterator[Picture]:
     for first in range(0, len(factors.names or ()), _FRAMES_AT_ONCE):
-        some = _frames(factors, slice(first, first + _FRAMES_AT_ONCE))
+        some = _frames(factors, chosen, slice(first, first + _FRAMES_AT_ONCE))
         for index, pixels in enumerate(some.pixels):
             holes = None if some.holes is None else some.holes[index, None]
             yield replace(some, pixels=pixels[None], holes=holes)
 
 
-def _frames(factors: Factors, which: slice) -> Picture:
+def _frames(factors: Factors, chosen: Array | None, which: slice) -> Picture:
     W, H, offset = factors.planes[0]
-    frames = planes.render([planes.FactoredPlane(H.T[which], W.T, offset)], factors.dtype)
+    frames = planes.render([planes.FactoredPlane(H.T[which], W.T, offset)], factors.dtype, chosen)
     frames = frames.reshape(-1, *factors.layout or ())
     holes = None if factors.holes is None else factors.holes[which]
     nodata.restore(frames, holes, factors.metadata.nodata)

@@ -1,44 +1,15 @@
-"""How good a factorization is: its distance from a KKT point, and the limit that the SVD sets."""
-
-import math
+"""What the SVD says of a matrix: the limit that it sets, and whether the data are signed."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array
-from nmfimg.core import pairs, tuning, validate
+from nmfimg.core import tuning
 from nmfimg.core.coarse import Coarse
 from nmfimg.core.data import Data
 from nmfimg.core.level import smooth_block
 from nmfimg.core.linalg import energy, gram64
-from nmfimg.core.matrix import Matrix
 from nmfimg.core.svd import Sketch
-
-
-def kkt_residual(M: ArrayLike, W: ArrayLike, H: ArrayLike, mask: ArrayLike | None = None) -> float:
-    """‖(min(W, ∇W), min(H, ∇H))‖ / ‖(MHᵀ, WᵀM)‖, which is 0 at a stationary point.
-
-    M is scaled to a maximum of 1, and each component's two norms are made equal.
-    """
-    data = Data(M, mask)
-    left, right = validate.as_pair((W, H), data.shape)
-    if not data.peak:
-        return 0.0
-    matrix, peak = data.matrix(), data.peak
-    shift = np.frexp(left.max(axis=0))[1]  # So that no square overflows, whatever M's scale.
-    unit_pair = pairs.balanced(
-        np.ldexp(left, -shift), np.ldexp(right, shift - data.exponent) / peak
-    )
-    left, right = (factor.astype(matrix.dtype) for factor in unit_pair)
-    products = matrix.times(right) / peak, matrix.transposed_times(left) / peak
-    if data.known is None:
-        gradients = left @ (right.T @ right) - products[0], right @ (left.T @ left) - products[1]
-    else:
-        gradients = _masked_gradients(matrix, data.known, peak, left, right)
-    violation = math.hypot(
-        *(np.linalg.norm(np.minimum(*pair)) for pair in zip((left, right), gradients, strict=True))
-    )
-    return violation / (math.hypot(*map(np.linalg.norm, products)) or 1.0)
 
 
 def svd_errors(M: ArrayLike, highest_rank: int) -> Array:
@@ -92,14 +63,3 @@ def truncated_svd(M: ArrayLike, rank: int) -> tuple[Array, Array]:
     sketch = Sketch(data.matrix(), width, np.random.default_rng(0), power_steps=3)
     U, s, V = sketch.triplets(sketch.A.shape[1])
     return U[:, :rank], np.ldexp((V[:, :rank] * s[:rank]).T, data.exponent)
-
-
-def _masked_gradients(
-    matrix: Matrix, known: Array, peak: float, W: Array, Ht: Array
-) -> tuple[Array, Array]:
-    of_W, of_Ht = np.empty_like(W), np.zeros_like(Ht)
-    for rows, residual in matrix.residuals(W * peak, Ht):
-        residual *= known[rows]
-        of_W[rows] = residual @ Ht
-        of_Ht += residual.T @ W[rows]
-    return of_W / peak, of_Ht / peak

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nmfimg import defaults
+from nmfimg.arrays import Array
 from nmfimg.core import tuning
 from nmfimg.core.loss import Loss
 from nmfimg.core.result import HistoryRow, Iterate, Pair
@@ -23,6 +24,7 @@ class History:
         began: float,
         callback: Callback | None,
         target_error: float | None,
+        kkt_meter: Callable[[Array, Array], float] | None,
         *,
         keep_latest: bool,
     ) -> None:
@@ -32,13 +34,16 @@ class History:
         """
         self.rows: list[HistoryRow] = []
         self.is_called_off = False
-        self._callback = callback
+        self._callback, self._kkt_meter = callback, kkt_meter
         self._began, self._keep_latest = began, keep_latest
-        self._start_seconds = time.perf_counter() - began
+        self._start_seconds = self.seconds()
         self._target = target_error or 0.0
         self._best: tuple[Iterate, Loss]
         self._best_bound = math.inf
         self._has_rested_at_start = False
+
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
 
     def begin(self, start: Pair, loss: Loss) -> None:
         self.append(Iterate(*start, loss.objective(*start)), loss)
@@ -54,9 +59,14 @@ class History:
         if self.rows and is_stationary(iterate):
             self._has_rested_at_start |= within(error, self.rows[0].relative_error, defaults.TOL)
 
-        seconds = time.perf_counter() - self._began if self.rows else self._start_seconds
+        seconds, kkt = self.seconds() if self.rows else self._start_seconds, None
+        if self._kkt_meter:
+            paused = time.perf_counter()
+            with np.errstate(all="ignore"):  # A run that diverges has vast factors.
+                kkt = self._kkt_meter(*loss.full_size(iterate.W, iterate.Ht))
+            self._began += time.perf_counter() - paused  # Measuring is no part of solving.
         residuals = iterate.primal_residual, iterate.factor_change
-        self.rows.append(HistoryRow(len(self.rows), seconds, error, *residuals, is_estimate))
+        self.rows.append(HistoryRow(len(self.rows), seconds, error, *residuals, is_estimate, kkt))
         # Only a boolean counts: a callback that writes a file may well return a number.
         answer = self._callback and self._callback(self.rows[-1])
         self.is_called_off = isinstance(answer, bool | np.bool_) and bool(answer)

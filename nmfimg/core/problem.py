@@ -66,9 +66,10 @@ class Problem:
         return self.matrix.measured_error(U * s, V)
 
 
-def pose(data: Data, rank: int, seed: int, *, may_approximate: bool) -> Problem:
+def pose(data: Data, rank: int, seed: int | None, *, may_approximate: bool) -> Problem:
     """The problem in the data's own float type, or in float64 if float32 would blur its detail."""
-    validate.count("seed", seed)
+    if seed is not None:
+        validate.count("seed", seed)
     validate.check_rank(rank, data.shape)
 
     def of(matrix: Dense) -> Problem:

@@ -1,5 +1,6 @@
 """What a step and a run give back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -43,11 +44,23 @@ class HistoryRow(NamedTuple):
     factor_change: float
     estimated: bool
     """True if the error is an estimate, good to 0.1 dB."""
+    kkt_residual: float | None = None
+    """Measured only with `kkt=True`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Result:
-    """M ≈ W @ H. W's columns have unit length, and the largest component comes first."""
+    """What `factorize` found. It unpacks as `W, H = result`.
+
+    Attributes:
+        W, H: M ≈ W @ H. W's columns have unit length, and the largest component comes first.
+        relative_error: ‖M − WH‖/‖M‖, over the known entries.
+        stop_reason: "converged", "exact", "target", "max_iter", "max_time", "callback",
+            "stalled" or "diverged".
+        history: A row for the start and for each iteration; `pandas.DataFrame` takes it as it is.
+        seconds: The whole run, which is `init_seconds` plus `solve_seconds`.
+        failed: The run diverged, or ended no better than a start that could be improved.
+    """
 
     W: Array
     H: Array
@@ -56,7 +69,16 @@ class Result:
     history: list[HistoryRow]
     seconds: float
     failed: bool = False
-    """The run diverged, or ended no better than a start that could be improved."""
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.W, self.H))
+
+    def __repr__(self) -> str:
+        (m, k), n = self.W.shape, self.H.shape[1]
+        return (
+            f"<Result: W {m}×{k}, H {k}×{n}, relative_error {self.relative_error:.4g}, "
+            f"{self.iterations} iterations, {self.stop_reason}{', FAILED' * self.failed}>"
+        )
 
     @property
     def iterations(self) -> int:

@@ -1,6 +1,7 @@
 """Check a caller's arguments, and say what is wrong with them."""
 
 import math
+import os
 import sys
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -11,16 +12,35 @@ from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array
 
+_USE_READ = "nmfimg.read(path) gives an image file's gray pixels"
+_GRAY_MODES = ("1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
+
 
 def real_2d(data: ArrayLike, name: str) -> Array:
-    array = np.asarray(data)
+    if isinstance(data, str | bytes | os.PathLike):
+        raise ValueError(f"{name} must be an array, not a path; {_USE_READ}")
+    if hasattr(data, "getpalette") and (mode := getattr(data, "mode", "")) not in _GRAY_MODES:
+        kind = "holds indices into a palette" if mode.startswith("P") else "has several channels"
+        raise ValueError(f"{name} is a Pillow image that {kind} (mode {mode}); {_USE_READ}")
+    array = _from_frame(data, name) if hasattr(data, "columns") else np.asarray(data)
     if array.dtype.kind not in "buif":
         raise ValueError(f"{name} must be a dense array of real numbers, not of {array.dtype}")
     if array.ndim != 2:
-        raise ValueError(f"{name} must have 2 dimensions, not {array.ndim}")
+        hint = f"; {_USE_READ}" * (array.ndim == 3 and array.shape[2] in (3, 4))
+        raise ValueError(f"{name} must have 2 dimensions, not {array.ndim}{hint}")
     if not array.size:
         raise ValueError(f"{name} is empty: its shape is {array.shape}")
     return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def _from_frame(frame: Any, name: str) -> Array:
+    """pandas makes objects of nullable or mixed columns. Here its NA becomes NaN."""
+    if (array := np.asarray(frame)).dtype != object:
+        return array
+    for column, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        if getattr(dtype, "kind", "O") not in "buif":
+            raise ValueError(f"{name} must hold real numbers, but its column {column!r} is {dtype}")
+    return np.asarray(frame.to_numpy(dtype=np.float64, na_value=np.nan))
 
 
 def as_known(mask: ArrayLike, shape: tuple[int, ...]) -> Array:

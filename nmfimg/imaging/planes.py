@@ -83,12 +83,14 @@ def product(planes: Sequence[FactoredPlane]) -> Array:
     return values
 
 
-def render(planes: Sequence[FactoredPlane], dtype: np.dtype) -> Array:
-    """The picture that the factors describe, in the given sample type."""
+def render(
+    planes: Sequence[FactoredPlane], dtype: np.dtype, components: Array | None = None
+) -> Array:
+    """The picture that the factors describe, or some `components` of it, in this sample type."""
     shape, offset = (len(planes[0].W), planes[0].H.shape[1]), planes[0].offset
     pixels = np.empty(shape if len(planes) == 1 else (*shape, 3), dtype)
     for rows in row_blocks(shape, (1 << 20) // len(planes)):
-        values = _above_offset(planes, rows)
+        values = _above_offset(planes, rows, components)
         if _needs_integers(dtype, offset):
             _store_above(values, int(offset), pixels[rows])
             continue
@@ -100,7 +102,9 @@ def render(planes: Sequence[FactoredPlane], dtype: np.dtype) -> Array:
     return pixels
 
 
-def _above_offset(planes: Sequence[FactoredPlane], rows: slice) -> Array:
+def _above_offset(
+    planes: Sequence[FactoredPlane], rows: slice, components: Array | None = None
+) -> Array:
     """Rows of the picture, less the first plane's offset: adding that last rounds only once."""
     first = planes[0]
     dtype = np.result_type(*(plane.W for plane in planes))
@@ -109,6 +113,11 @@ def _above_offset(planes: Sequence[FactoredPlane], rows: slice) -> Array:
         np.matmul(plane.W[rows], plane.H, out=out)
         if plane is not first:
             out += plane.offset
+    if components is not None:
+        # The colour planes have components of their own, so each pixel keeps its hue instead.
+        chosen = first.W[rows][:, components] @ first.H[components]
+        values[1:] *= np.divide(chosen, values[0], out=np.ones_like(chosen), where=values[0] > 0)
+        values[0] = chosen
     if len(planes) == 1:
         return values.reshape(values.shape[1:])
     rgb: Array = values.reshape(3, -1).T @ PLANES_TO_RGB.astype(values.dtype)

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.errors import InputError
+from nmfimg.errors import InputError, SeveralFrames
 from nmfimg.imaging import labels
 from nmfimg.imaging.dataset import Coordinates, Dataset, Page
 
@@ -238,6 +238,7 @@ class View:
         axes = self.dataset.axes
         channels = [position for position in free if axes[position] == "C"]
         frames = [position for position in free if position not in channels]
+        self.frame_count = self._size(frames)
         if request.frame is not None:
             frame = checked(request.frame, self._size(frames), "frame", self.dataset)
             steps = np.unravel_index(frame, [self.dataset.shape[p] for p in frames] or [1])
@@ -271,7 +272,8 @@ def checked(index: int | None, count: int, noun: str, dataset: Dataset | None = 
     choices = f"--{noun} 0 to {count - 1}" if count > 1 else f"--{noun} 0"
     if index is None and count > 1:
         axes = f" (its axes are {dataset.layout()})" if dataset else ""
-        raise InputError(f"has {count} {noun}s; choose one with {choices}{axes}")
+        kind = SeveralFrames if noun == "frame" else InputError
+        raise kind(f"has {count} {noun}s; choose one with {choices}{axes}")
     if index is not None and index >= count:
         raise InputError(f"has no {noun} {index}; it has {count} ({choices})")
     return index or 0

@@ -46,7 +46,7 @@ def check_capacity(suffix: str, shape: tuple[int, ...], dtype: np.dtype) -> None
     """Refuse a format that would have to change the samples' type, or cannot hold their number."""
     name = defaults.OUTPUT_FORMATS[suffix.lower()]
     if capacity := _CAPACITIES.get(name):
-        advice = f"give -o a name that ends in {natural_suffix(dtype, Metadata())}"
+        advice = f"write it as {natural_suffix(dtype, Metadata())}"
         if dtype.name not in capacity.dtypes:
             raise InputError(f"{name} cannot hold its {dtype.name} samples; {advice}")
         if max(shape[:2]) > capacity.longest_side:

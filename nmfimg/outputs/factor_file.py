@@ -3,10 +3,12 @@
 import io
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from nmfimg import defaults, streams
 from nmfimg.arrays import Array
 from nmfimg.errors import InputError, was_raised_in
 from nmfimg.imaging import nodata
@@ -34,6 +36,12 @@ class Factors:
 
 
 def encode(factors: Factors) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, **named_arrays(factors))
+    return buffer.getvalue()
+
+
+def named_arrays(factors: Factors) -> dict[str, Any]:
     metadata = factors.metadata
     is_deep = factors.layout is not None and factors.layout[::3] != (1, 1)
     arrays: dict[str, Any] = {
@@ -59,12 +67,16 @@ def encode(factors: Factors) -> bytes:
     if factors.layout:
         arrays |= {"frame_shape": factors.layout[1:3], "names": factors.names}
         arrays |= {"depth": factors.layout[0], "colours": factors.layout[3]} if is_deep else {}
-    buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
-    return buffer.getvalue()
+    return arrays
 
 
-def decode(file: BinaryIO, max_pixels: int, max_stack_pixels: int) -> Factors:
+def read(path: Path, max_pixels: int | None = None) -> Factors:
+    limits = (max_pixels or limit for limit in (defaults.MAX_PIXELS, defaults.MAX_STACK_PIXELS))
+    with streams.open_input(path) as file:
+        return _decode(file, *limits)
+
+
+def _decode(file: BinaryIO, max_pixels: int, max_stack_pixels: int) -> Factors:
     if file.read(2) != b"PK":
         raise InputError(_NOT_OURS)
     file.seek(0)

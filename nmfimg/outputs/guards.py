@@ -52,17 +52,18 @@ def _check_place(
             raise InputError("the folder is not writable; choose another with --out-dir")
 
 
-def refuse_to_replace(
+def refusal(
     foreign: Sequence[Path], cause: str | None = None, at_stake: Sequence[Path] = ()
-) -> None:
-    """Raise if there is a `cause` or a `foreign` file, naming all that --force would replace."""
+) -> str | None:
+    """If there is a `cause` or a `foreign` file, a message naming all that --force replaces."""
     causes = [cause] if cause else []
     if foreign:
         verb, pronoun = ("is", "it") if len(foreign) == 1 else ("are", "them")
         causes.append(f"{_listed(foreign)} {verb} in the way (edited, or not on nmfimg's record)")
-    if causes:
-        replaced = _listed(at_stake) if {*at_stake} - {*foreign} else pronoun
-        raise InputError(f"{', and '.join(causes)}; --force replaces {replaced}")
+    if not causes:
+        return None
+    replaced = _listed(at_stake) if {*at_stake} - {*foreign} else pronoun
+    return f"{', and '.join(causes)}; --force replaces {replaced}"
 
 
 def write_unrecorded(
@@ -80,7 +81,8 @@ def write_unrecorded(
                 yield path, path.read_bytes()
             else:
                 foreign.append(path)
-        refuse_to_replace(foreign)
+        if message := refusal(foreign):
+            raise InputError(message)
 
     check_writable([first], inputs)
     with atomic.locked(first):

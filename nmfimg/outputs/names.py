@@ -2,6 +2,8 @@
 
 import os
 import re
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from nmfimg import defaults, streams
@@ -12,13 +14,15 @@ FOLDER_RECORD = "record.json"
 """The record of `parts` and `compare`, which fill a folder."""
 FRAMES_SUFFIX = ".images"
 """Ends the name of the folder that `reconstruct` fills."""
+_IMAGE = "|".join(map(re.escape, defaults.OUTPUT_FORMATS))
+_CHOICE = r"(-components[\d_-]+)?(-frame\d+)?"
 _RESULT_NAME = re.compile(
     r"(?P<stem>(?P<source>.+)\.nmf[\d.]+(dB|pct)?(-[a-z0-9-]+)?)"
-    r"\.(png|tif|csv|json|npz|plot\.png|npz(-frame\d+)?\.(png|tif))",
+    rf"({_IMAGE}|\.(csv|json|npz|plot\.png|npz{_CHOICE}\.(png|tif)))",
     re.DOTALL,
 )
 _REBUILT_NAME = re.compile(
-    r"(?P<source>.+\.npz)((?P<folder>\.images)|(-frame\d+)?\.(png|tif))", re.DOTALL
+    rf"(?P<source>.+\.npz){_CHOICE}((?P<folder>\.images)|\.(png|tif))", re.DOTALL
 )
 
 
@@ -29,8 +33,19 @@ def input_name(source: Path) -> str:
 def frame_names(labels: list[str], suffix: str) -> list[str]:
     """A label comes from a file. Numbered and flattened, it cannot lead out of the folder."""
     digits = len(str(len(labels)))
-    safe = (re.sub(r"[^\w.-]", "_", label)[-50:] for label in labels)
+    safe = (re.sub(r"[^\w.-]", "_", _without_image_suffix(label))[-50:] for label in labels)
     return [f"{index:0{digits}}-{label}{suffix}" for index, label in enumerate(safe)]
+
+
+def _without_image_suffix(label: str) -> str:
+    stem, suffix = os.path.splitext(label)
+    return _without_image_suffix(stem) if suffix.lower() in defaults.INPUT_SUFFIXES else label
+
+
+def components_tag(runs: Sequence[range]) -> str:
+    """Such as "-components0-4_7". A list too long for a name is given by its checksum."""
+    text = "_".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"-components{text if len(text) <= 40 else f'_{zlib.crc32(text.encode())}'}"
 
 
 def has_result_name(path: Path) -> bool:

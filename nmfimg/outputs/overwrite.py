@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from nmfimg import streams
-from nmfimg.errors import InputError
+from nmfimg.errors import InputError, OtherSettings
 from nmfimg.outputs import atomic, guards
 from nmfimg.outputs.outdated import may_be_wrong
 from nmfimg.outputs.ownership import is_torn, own_files, prefixes, sha256
@@ -37,6 +37,8 @@ class OutputSet:
     """Logs and plots, which are not worth a refusal once the result itself is gone."""
     is_named: bool = True
     """The user chose these names, so --force may hand them over from another input."""
+    needs_kkt: bool = False
+    """A log without that column is then incomplete."""
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -52,6 +54,7 @@ class OutputSet:
             or not (record and self.record_path)
             or (record.status, record.input_sha256) != ("ok", self.input_sha256)
             or self.changed_options(record)
+            or (self.needs_kkt and not (record.settings or {}).get("kkt"))
             or {*self.paths} - {*self._files, streams.NULL}
         ):
             return None
@@ -118,28 +121,37 @@ class OutputSet:
         guards.check_writable([*self.paths, *records], self.inputs, piped)
         if any(map(streams.is_stream, records)):
             raise InputError(f"cannot write {self.record_path}: it is not a regular file")
-        cause = self._conflict(record, own) if record else None
+        cause, changed = self._conflict(record, own) if record else (None, [])
         if not self.force:
             at_stake = [path for path in (*self._files, *records) if os.path.lexists(path)]
             foreign = [path for path in at_stake if not self._is_own(path, record, own)]
-            guards.refuse_to_replace(foreign, cause, at_stake)
+            if refusal := guards.refusal(foreign, cause, at_stake):
+                # An edited file must be named, even in a batch, before --force destroys it.
+                raise (
+                    OtherSettings(refusal, changed)
+                    if changed and not foreign
+                    else InputError(refusal)
+                )
         if cause:  # --force hands over the files that it replaces, and no others.
             return {name: own[name] for name in map(self._name, self._files) if name in own}
         return own
 
-    def _conflict(self, record: Record, own: dict[str, str]) -> str | None:
-        """Why the stored result is not one that this run renews."""
+    def _conflict(self, record: Record, own: dict[str, str]) -> tuple[str | None, list[str]]:
+        """Why the stored result is not one that this run renews, and the options to blame."""
         if own.keys() <= {*map(self._name, self.byproducts)}:
-            return None
+            return None, []
         if record.input_sha256 != self.input_sha256 and not record.source == self._source != "-":
             cause = f"{self.record_path} is the result of another input, {record.input}"
             if not self.is_named:
                 raise InputError(f"{cause}; choose another --out-dir, or name the file with -o")
-            return cause
+            return cause, []
         # After a run that failed, the next is meant to have other settings.
         if record.status != "error" and (changed := self.changed_options(record)):
-            return f"{self.record_path} was made with other settings ({', '.join(changed)})"
-        return None
+            return (
+                f"{self.record_path} was made with other settings ({', '.join(changed)})",
+                changed,
+            )
+        return None, []
 
     def _is_own(self, path: Path, record: Record | None, own: dict[str, str]) -> bool:
         if record:

@@ -2,12 +2,13 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self, get_args, get_origin
 
 from nmfimg import __version__
-from nmfimg.errors import describe, show_traceback_if_asked
+from nmfimg.errors import OtherSettings, describe, show_traceback_if_asked
 
 RECORD_VERSION = 1
 _LARGEST_RECORD = 1 << 20
@@ -23,7 +24,7 @@ class Record:
     """A key that does not apply is None, as is one that an earlier release did not store."""
 
     status: str
-    """ok, unchanged, error, planned or pending."""
+    """ok, unchanged, skipped, error, planned or pending."""
     input: str | None = None
     output: str | None = None
     error: str | None = None
@@ -59,15 +60,21 @@ class Record:
     files: dict[str, str] | None = None
     earlier_files: dict[str, str] | None = None
     prefixes: dict[str, str] | None = None
+    # The rest is for the terminal, and is not part of the JSON.
     written: tuple[Path, ...] = field(default=(), compare=False)
-    """The files that this run wrote, as the user would name them. It is not a key of the JSON."""
+    """The files that this run wrote, as the user would name them."""
+    log: Sequence[Any] = field(default=(), compare=False)
+    """With --kkt, the rows of the log."""
+    changed_options: tuple[str, ...] = field(default=(), compare=False)
+    """Those that differ from a stored result's, if that is the whole of the error."""
 
     def to_json(self, indent: int | None = None) -> str:
         return json.dumps({key: getattr(self, key) for key in KEYS}, indent=indent, allow_nan=False)
 
     def failed_with(self, error: BaseException) -> Self:
         show_traceback_if_asked(error)
-        return replace(self, status="error", error=describe(error))
+        changed = error.options if isinstance(error, OtherSettings) else ()
+        return replace(self, status="error", error=describe(error), changed_options=changed)
 
 
 def _json_types(annotation: Any) -> tuple[type, ...]:
@@ -75,7 +82,7 @@ def _json_types(annotation: Any) -> tuple[type, ...]:
     return (*kinds, int) if float in kinds else tuple(kinds)
 
 
-KEYS = {key.name: _json_types(key.type) for key in fields(Record) if key.name != "written"}
+KEYS = {key.name: _json_types(key.type) for key in fields(Record) if key.compare}
 
 
 def read_record(path: Path) -> Record | None:

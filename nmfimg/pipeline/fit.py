@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nmfimg.core.api import factorize
-from nmfimg.core.diagnostics import kkt_residual
+from nmfimg.core.api import factorize, kkt_residual
 from nmfimg.core.result import HistoryRow, Result, StopReason
 from nmfimg.errors import advice_on
 from nmfimg.imaging.planes import FactoredPlane
@@ -35,6 +34,11 @@ class Fit:
     failure: str | None
     """Why the factors are not a result, and what to change."""
 
+    @property
+    def storage_ratio(self) -> float:
+        stored: int = sum(plane.W.size + plane.H.size for plane in self.planes)
+        return stored / sum(len(W) * len(H.T) for W, H, _ in self.planes)
+
     def kkt_residual(self) -> float | None:
         """The largest among the planes. A penalty on W makes it meaningless."""
         if self.settings.sparsity or self.failure:
@@ -43,8 +47,7 @@ class Fit:
         return max(kkt_residual(plane.values, W, H) for plane, (W, H, _) in pairs)
 
     def record(self, source: Path) -> Record:
-        matrices, scene, (W, H, offset) = self.matrices, self.matrices.scene, self.planes[0]
-        stored = sum(plane.W.size + plane.H.size for plane in self.planes)
+        matrices, scene, (_, H, offset) = self.matrices, self.matrices.scene, self.planes[0]
         return replace(
             self.settings.record(source, "error" if self.failure else "ok"),
             error=self.failure,
@@ -57,7 +60,7 @@ class Fit:
             stop_reason=str(self.stop_reason),
             relative_error=self.relative_error,
             psnr=self.psnr if math.isfinite(self.psnr) else None,
-            storage_ratio=stored / (len(W) * H.shape[1] * len(self.planes)),
+            storage_ratio=self.storage_ratio,
             seconds=self.log[0].seconds + self.solve_seconds,
             init_seconds=self.log[0].seconds,
             solve_seconds=self.solve_seconds,
@@ -65,6 +68,7 @@ class Fit:
             missing_pixels=scene.missing_pixels,
             offset=offset,
             input_sha256=scene.sha256,
+            log=self.log if self.settings.kkt else (),
             settings=self.settings.recorded(matrices.largest_rank),
         )
 

@@ -1,5 +1,7 @@
 """`nmfimg.read`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +27,15 @@ def read(
     nodata: float | Sequence[float] | None = None,
     max_pixels: int = defaults.MAX_PIXELS,
 ) -> Array:
-    """The pixels that `nmfimg factor` would factor. The arguments are that command's options.
+    """The pixels that `nmfimg factor` would factor.
+
+    Args:
+        path: A file in any format that the command reads.
+        frame, channel: Which page or frame, and which channel, from 0.
+        color: Keep red, green and blue, instead of turning them to gray.
+        dataset: Which variable, dataset, extension or series, by name or number.
+        nodata: Values that are missing, beside any that the file declares.
+        max_pixels: Larger pictures are refused.
 
     Returns:
         An upright array of height × width, or with `color` height × width × 3 unless the picture is
@@ -34,6 +44,11 @@ def read(
     Raises:
         ValueError: If the file is damaged or unsupported, or needs a choice of frame or the like.
         OSError: If it cannot be opened.
+
+    Example:
+        >>> import nmfimg
+        >>> nmfimg.read("sample_images/coffee.png").shape
+        (400, 600)
     """
     for name, index in ("frame", frame), ("channel", channel):
         validate.count(name, 0 if index is None else index)

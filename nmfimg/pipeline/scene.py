@@ -36,6 +36,8 @@ class Scene:
     missing_pixels: int
     sha256: str
     dataset: str
+    frame_count: int
+    """How many --frame could choose from."""
 
 
 def request_of(settings: Settings) -> Request:
@@ -66,7 +68,17 @@ def read_image(path: Path, settings: Settings) -> Scene:
     count = 0 if missing is None else int(np.count_nonzero(missing))
     notes = advised(picture.conversions)
     return Scene(
-        pixels, known, holes, shape, pixels.dtype, metadata, notes, count, digest, image.chosen
+        pixels,
+        known,
+        holes,
+        shape,
+        pixels.dtype,
+        metadata,
+        notes,
+        count,
+        digest,
+        image.chosen,
+        image.view.frame_count,
     )
 
 

@@ -18,7 +18,7 @@ Rank = int | str | None
 Watcher = Callable[[str], None]
 """Told, in a few words, how far a job has got."""
 
-_SOLVER_OPTIONS = ("init", "solver", "seed", "max_iter", "tol", "max_time", "sparsity")
+_SOLVER_OPTIONS = ("init", "solver", "seed", "max_iter", "tol", "max_time", "sparsity", "kkt")
 _CLASSIC_OPTIONS = ("alpha", "beta", "gamma")
 
 
@@ -38,6 +38,7 @@ class Settings:
     beta: float | None = None
     gamma: float | None = None
     sparsity: float = 0.0
+    kkt: bool = False
     color: bool = False
     frame: int | None = None
     channel: int | None = None
@@ -97,7 +98,7 @@ class Settings:
         return [
             f"--{key.removesuffix('_sha256').replace('_', '-')}"
             for key in wanted | stored
-            if wanted.get(key) != stored.get(key)
+            if wanted.get(key) != stored.get(key) and key != "kkt"  # It only adds to the log.
         ]
 
     def record(self, source: Path | None, status: str = "planned") -> Record:

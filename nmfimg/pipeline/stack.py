@@ -95,7 +95,7 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
     rows, seen, missing = _without_unseen_pixels(rows, may_have_nan=may_have_nan)
     scene = Scene(
         rows.T, None, holes, (down, across), dtype, metadata, conversions,
-        missing // layout[3], files.sha256, files.dataset,
+        missing // layout[3], files.sha256, files.dataset, len(names),
     )  # fmt: skip
     return Stack(**vars(scene), names=names, layout=layout, seen=seen)
 

@@ -1,1 +1,1 @@
-"""Logs, tables and figures, as text or bytes. Only `figures` needs matplotlib."""
+"""Logs, tables and figures, as text or bytes. Only the figures need matplotlib."""

@@ -18,9 +18,13 @@ class LogRow(NamedTuple):
     psnr: float
     primal_residual: float
     factor_change: float
+    kkt_residual: float | None = None
 
     def cells(self) -> list[str]:
-        return [str(self.iteration), *(f"{value:.7g}" for value in self[1:])]
+        return [str(self.iteration), *(f"{value:.7g}" for value in self[1:] if value is not None)]
+
+    def titles(self) -> Sequence[str]:
+        return self._fields[: len(self.cells())]
 
 
 def log_rows(histories: Sequence[Sequence[HistoryRow]], score: Score) -> list[LogRow]:
@@ -29,6 +33,7 @@ def log_rows(histories: Sequence[Sequence[HistoryRow]], score: Score) -> list[Lo
     for iteration in range(max(map(len, histories))):
         rows = [history[min(iteration, len(history) - 1)] for history in histories]
         moving = [row for row in rows if row.iteration == iteration]
+        kkt = [row.kkt_residual for row in rows if row.kkt_residual is not None]
         log.append(
             LogRow(
                 iteration,
@@ -36,10 +41,11 @@ def log_rows(histories: Sequence[Sequence[HistoryRow]], score: Score) -> list[Lo
                 *score([row.relative_error for row in rows]),
                 max(row.primal_residual for row in moving),
                 max(row.factor_change for row in moving),
+                max(kkt, default=None),
             )
         )
     return log
 
 
 def log_csv(log: Sequence[LogRow]) -> bytes:
-    return csv_bytes(LogRow._fields, (row.cells() for row in log))
+    return csv_bytes(log[0].titles(), (row.cells() for row in log))

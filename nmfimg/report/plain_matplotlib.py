@@ -33,7 +33,7 @@ def new_figure(width: float, height: float) -> Figure:
     plain: Any = {
         key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"
     }
-    matplotlib.rcParams.update(plain)
+    matplotlib.rcParams.update(plain | {"axes.formatter.useoffset": False})
     return Figure((width, height), layout="constrained")
 
 

@@ -4,9 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from nmfimg.errors import printable
-from nmfimg.imaging.dataset import Coordinates
+
+if TYPE_CHECKING:  # A rerun of a batch writes its summary without NumPy.
+    from nmfimg.imaging.dataset import Coordinates
 
 
 def csv_bytes(
@@ -23,7 +26,7 @@ def csv_bytes(
 
 
 def weights_csv(
-    names: Sequence[str], coordinates: Coordinates | None, weights: Sequence[Sequence[float]]
+    names: Sequence[str], coordinates: "Coordinates | None", weights: Sequence[Sequence[float]]
 ) -> bytes:
     """A row for each image, under its time or wavelength if known, and a column for each part."""
     title, labels = "image", map(spreadsheet_text, names)

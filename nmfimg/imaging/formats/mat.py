@@ -1,11 +1,14 @@
 """MATLAB's `.mat` up to version 7, through SciPy. Version 7.3 is HDF5."""
 
+import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice
+from typing import Any
 
+import numpy as np
 import scipy.io
 
 from nmfimg.errors import InputError
@@ -16,10 +19,27 @@ _NUMERIC_CLASSES = {"double", "single", "logical"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
 _HEADER_BYTES, _OPENING_BYTES = 128, 4096
+_DESCRIPTION = b"MATLAB 5.0 MAT-file, written by nmfimg".ljust(116)
+_LARGEST_VARIABLE = 2**31
 # Codes from MathWorks' "MAT-File Format".
 _COMPRESSED, _COMPLEX = 15, 0x800
 _NUMERIC_CLASS_CODES = range(5, 16)
 _NUMBER_TYPES = (1, 2, 3, 4, 5, 6, 7, 9, 12, 13)
+
+
+def encode(variables: Mapping[str, Any]) -> bytes:
+    """Numbers as doubles, which is what MATLAB's users expect, and lists of text as cell arrays."""
+    arrays = {
+        name: np.array(value, object if isinstance(value, list) else np.float64)
+        for name, value in variables.items()
+    }
+    if max(array.nbytes for array in arrays.values()) >= _LARGEST_VARIABLE:
+        raise InputError("a .mat file holds up to 2 GB in a variable; export it as .csv")
+    buffer = io.BytesIO()
+    scipy.io.savemat(buffer, arrays)
+    buffer.seek(0)
+    buffer.write(_DESCRIPTION)  # SciPy's has the time, so that no two exports would be alike.
+    return buffer.getvalue()
 
 
 def datasets(source: Source) -> list[Dataset]:
