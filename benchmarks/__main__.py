@@ -19,6 +19,8 @@ NAMES = [
     "reading",
     "quality",
     "missing",
+    "losses",
+    "reuse",
     "starts",
     "pictures",
 ]

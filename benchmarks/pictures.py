@@ -1,13 +1,45 @@
-"""The pictures and the sample table that the README and the report show."""
+"""The pictures and the sample table that the docs show."""
 
 import tempfile
 
+import numpy as np
+from matplotlib.figure import Figure
 from PIL import Image
 
-from benchmarks.common import NMFIMG, ROOT, call
+import nmfimg
+from benchmarks import scenes
+from benchmarks.common import NMFIMG, ROOT, call, gray
+
+
+def losses(out):
+    """One frame of a damaged stack, and its fit with the squared error and with the right loss."""
+    rng, picture = np.random.default_rng(0), 255 * gray(ROOT / "sample_images/camera.png")[::5, ::5]
+    clean, moving = map(scenes.as_columns, scenes.clip(rng, picture, 30, drift=1))
+    sigmas, known = rng.choice([5, 300], clean.shape, p=[0.8, 0.2]), rng.random(clean.shape) < 0.3
+    y, x = np.indices(picture.shape).reshape(2, -1, 1)
+    glare = 20_000 * np.exp(-((y - 20) ** 2 + (x - 80) ** 2) / 30) * rng.random(30)
+    cases = {
+        "--weights": (clean + rng.normal(0, sigmas), 2, {"weights": sigmas**-2.0}),
+        "--loss poisson": (rng.poisson((clean + glare) / 8) * 8, 3, {"loss": "poisson"}),
+        "--loss robust": (moving, 2, {"loss": "robust"}),
+        "--mask": (clean * known, 2, {"mask": known}),
+    }
+    figure = Figure((9, 7.2), layout="constrained")
+    for column, (option, (M, rank, options)) in zip(
+        figure.subplots(3, 4).T, cases.items(), strict=True
+    ):
+        fits = (np.matmul(*nmfimg.factorize(M, rank, **each)) for each in ({}, options))
+        for axes, title, stack in zip(
+            column, ("one frame", "squared error", option), (M, *fits), strict=True
+        ):
+            axes.imshow(stack[:, 12].reshape(picture.shape), cmap="gray", vmin=0, vmax=255)
+            axes.set_title(title)
+            axes.set_axis_off()
+    figure.savefig(out / "losses.png", dpi=80)
 
 
 def run(data, out):
+    losses(out)
     samples = ROOT / "sample_images"
     with tempfile.TemporaryDirectory() as folder:
         call(

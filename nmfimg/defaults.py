@@ -10,6 +10,8 @@ STARTS = {
     "random": True,
 }
 SOLVERS = ("adm", "adm-classic")
+LOSSES = ("squared", "poisson", "robust")
+LOSS = "squared"
 INIT = "nndsvd"
 SOLVER = "adm"
 RANK = 64

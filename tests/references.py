@@ -66,3 +66,20 @@ def accelerated_steps(M, W, H, known=True, l1=0):
 
 def best_multiple(M, W, H):
     return W * (np.vdot(M, W @ H) / np.vdot(W @ H, W @ H)), H
+
+
+def weighted_multiplicative(M, weights, W, H, steps):
+    """Blanton and Roweis's updates, for nonnegative M."""
+    W, H = W + 1e-3 * W.mean(), H + 1e-3 * H.mean()
+    for _ in range(steps):
+        W = W * ((weights * M) @ H.T) / ((weights * (W @ H)) @ H.T + 1e-300)
+        H = H * (W.T @ (weights * M)) / (W.T @ (weights * (W @ H)) + 1e-300)
+    return W, H
+
+
+def poisson_multiplicative(M, known, W, H, steps):
+    """Lee and Seung's updates for the divergence."""
+    for _ in range(steps):
+        W = W * ((known * M / (W @ H + 1e-300)) @ H.T) / (known @ H.T + 1e-300)
+        H = H * (W.T @ (known * M / (W @ H + 1e-300))) / (W.T @ known + 1e-300)
+    return W, H

@@ -105,7 +105,7 @@ def test_colour_and_mask():
         records("factor", *options, "-o", "out.png"),
     )
     assert compared["relative_error"] == factored["relative_error"]
-    assert 0.3 < compared["ssim"] < 1
+    assert compared["ssim"] is None
 
 
 @pytest.mark.parametrize("size", [(1, 1), (5, 3), (40, 30)])
@@ -186,7 +186,7 @@ def test_a_rank_study_is_one_table_whose_numbers_the_figures_repeat(camera):
         best = 10 * np.log10(255**2 * CAMERA.size / energies[int(rank) :].sum())
         assert (limit, ratio) == (f"{best:.2f}", f"{int(rank) * 1024 / 512**2:.3f}")
         assert ratio in Path("out/ranks.svg").read_text()
-        assert f"rank {rank}: {psnr} dB" in Path("out/curves-kkt.svg").read_text()
+        assert f"rank {rank}: {psnr} dB" in Path("out/curves-iterations.svg").read_text()
     assert Path("out/table.md").read_text().count("| rank |") == 1
     assert all(float(row["kkt_residual"]) > 0 for row in read_csv("out/log.csv"))
 

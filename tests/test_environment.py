@@ -152,7 +152,7 @@ def test_no_command_needs_fcntl_or_posix_signals():
     Path("site/sitecustomize.py").write_text(WITHOUT_POSIX)
     result = shell(
         "set -e; nmfimg factor a.png b.png --save-factors --out-dir out; "
-        "nmfimg reconstruct out/a.png.nmf64.npz; nmfimg parts a.png b.png --out-dir out; "
+        "nmfimg reconstruct out/a.png.nmf64.npz; nmfimg parts a.png b.png -r 1 --out-dir out; "
         "nmfimg compare a.png --init spa",
         PYTHONPATH="site",
     )

@@ -29,7 +29,7 @@ LIBRARIES = {
         "zarr",
         "av",
     },
-    "core": {"numpy"},
+    "core": {"numpy", "scipy"},
 }
 
 

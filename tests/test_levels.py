@@ -27,7 +27,9 @@ def block_means(M, block):
 
 
 def block_of(M, rank):
-    matrix = level.coarsest(pose(Data(M), rank, 0, may_approximate=True)).matrix
+    matrix = level.coarsest(
+        pose(Data(M), rank, np.random.default_rng(0), may_approximate=True)
+    ).matrix
     return (matrix.down.length, matrix.across.length) if isinstance(matrix, Coarse) else (1, 1)
 
 
@@ -53,7 +55,7 @@ def test_a_level_is_the_block_means_and_its_errors_are_the_matrixs(seed):
 
 def test_the_strongest_hidden_pattern_is_a_singular_value():
     M = (PHOTO + 0.2 * (DOWN % 2) * (ACROSS % 3 == 0))[:301, :403].astype(float)
-    problem = pose(Data(M), 5, 0, may_approximate=True)
+    problem = pose(Data(M), 5, np.random.default_rng(0), may_approximate=True)
     coarse_problem = problem.on(coarse := Coarse(problem.matrix, (4, 6)))
     U, V = coarse.full_size(*coarse_problem.svd[::2])
     detail = M - block_means(M, (4, 6))

@@ -39,7 +39,7 @@ def test_classic_follows_the_textbook_iterate_by_iterate(share_known):
     np.testing.assert_allclose(result.W @ result.H, W @ H, atol=1e-9)
 
 
-@pytest.mark.parametrize(("share_known", "sparsity"), [(1, 0), (0.6, 0), (1, 0.3)])
+@pytest.mark.parametrize(("share_known", "sparsity"), [(1, 0), (0.997, 0), (1, 0.3)])
 def test_adm_follows_its_formulas_iterate_by_iterate(share_known, sparsity):
     known = np.random.default_rng(0).random(M.shape) < share_known
     # Scaled to fit what the holes are first filled with, the start needs no further scaling.

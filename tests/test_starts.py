@@ -18,7 +18,9 @@ M = CAMERA[::6, ::5].astype(np.float64)
 
 
 def start(name, matrix, rank, seed=0):
-    W, Ht = starts.start(name, pose(Data(matrix), rank, seed, may_approximate=True))
+    W, Ht = starts.start(
+        name, pose(Data(matrix), rank, np.random.default_rng(seed), may_approximate=True)
+    )
     return W, Ht.T
 
 

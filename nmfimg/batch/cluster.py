@@ -121,9 +121,9 @@ class ClusterPool:
 
 def with_absolute_paths(job: FactorJob) -> FactorJob:
     """A cluster's workers have working folders of their own."""
-    paths = job.output, job.out_dir, job.log, job.settings.mask, job.settings.holes
-    output, out_dir, log, mask, holes = (path and path.absolute() for path in paths)
-    settings = replace(job.settings, mask=mask, holes=holes)
+    output, out_dir, log = (path and path.absolute() for path in (job.output, job.out_dir, job.log))
+    files: dict[str, Any] = {name: path.absolute() for name, path in job.settings.files().items()}
+    settings = replace(job.settings, **files)
     return replace(job, output=output, out_dir=out_dir, log=log, settings=settings)
 
 

@@ -59,6 +59,8 @@ def discover(inputs: Inputs, passed_over: Counter[str]) -> Iterator[Found]:
             passed_over["nmfimg's own"] += 1  # As when `*.png` is run for a second time.
         else:
             yield Found(path, argument=path)
+    if repeats := len(inputs.listed) - len(set(inputs.listed)):
+        passed_over["listed twice"] += repeats
     for path in dict.fromkeys(inputs.listed):
         if is_folder(path):  # `find` lists a folder even if none of its files is wanted.
             passed_over["listed folders"] += 1

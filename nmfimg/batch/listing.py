@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from nmfimg import streams
@@ -16,6 +17,8 @@ def read_list(source: Path) -> list[Path]:
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise InputError("the list is UTF-16; save it as UTF-8")
         data = data.removeprefix(codecs.BOM_UTF8)
+        if len(re.findall(rb"[\x01-\x08\x0e-\x1f]", data)) > 2 + len(data) // 100:
+            raise InputError("it is not text; an image goes on the command line itself")
         names = data.split(b"\0") if b"\0" in data else data.splitlines()
         paths = [Path(os.fsdecode(name)) for name in names if name.strip()]
         if not paths:

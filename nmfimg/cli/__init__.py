@@ -11,6 +11,7 @@ import click
 
 from nmfimg import __version__
 from nmfimg.cli import console
+from nmfimg.cli.apply import apply
 from nmfimg.cli.compare import compare
 from nmfimg.cli.export import export
 from nmfimg.cli.factor import factor
@@ -37,7 +38,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[factor, compare, parts, reconstruct, export],
+    commands=[factor, compare, parts, apply, reconstruct, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="nmfimg")

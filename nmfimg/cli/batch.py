@@ -39,7 +39,7 @@ def run_batch(
     quiet: bool,
 ) -> None:
     began = time.perf_counter()
-    _ = template.settings.mask_sha256  # A mistyped mask is one error, not one for each image.
+    _ = template.settings.digests  # A mistyped mask is one error, not one for each image.
     # Counted before the run writes anything, which it would then pass over too.
     passed_over: Counter[str] = Counter()
     total = sum(1 for _ in discover(inputs, passed_over))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     "ranks",
     type=types.ListOf(types.RANK),
     metavar="K|P%,...",
-    help=options.RANK_HELP,
+    help=f"Ranks, or shares of the shorter side. [default: {options.DEFAULT_RANK}]",
 )
 @click.option(
     "--init",

@@ -15,6 +15,11 @@ from nmfimg.errors import UnreadableFiles, advice_on, printable
 if TYPE_CHECKING:
     from nmfimg.outputs.record import Record
 
+_OBJECTIVES = {
+    "squared": "weighted squared error",
+    "poisson": "Kullback-Leibler divergence",
+    "robust": "squared error without the outliers",
+}
 _STOP_REASONS = {
     "converged": "converged",
     "exact": "exact fit",
@@ -117,11 +122,16 @@ def conclude(
         for line in summary(record) + [f"  {remark}"] * bool(remark):
             tell(line, err=err)
         list_written(record.written, err=err)
-        if record.log:
-            from nmfimg.report.chart import residual_chart
+        for line in _charts(record):
+            say(line, err=err)
 
-            for line in residual_chart({"": record.log}, width()):
-                say(line, err=err)
+
+def _charts(record: "Record") -> list[str]:
+    if not (record.log or record.rank_scores):
+        return []
+    from nmfimg.report.chart import held_out_chart, residual_chart
+
+    return held_out_chart(record.rank_scores, width()) + residual_chart({"": record.log}, width())
 
 
 def summary(record: "Record") -> list[str]:
@@ -132,19 +142,30 @@ def summary(record: "Record") -> list[str]:
     size, flawless = f"{record.width}×{record.height}", "identical to the input"
     if record.images:
         # `parts` scores the product, not a picture that could be compared with the input.
-        size, flawless = f"{record.images} images of {size}", "exact to rounding"
+        size, flawless = (
+            f"{record.images} image{'s' * (record.images > 1)} of {size}",
+            "exact to rounding",
+        )
     size += f" along axis {record.axis}" if record.axis else ""
     size += f" in {record.dataset}" if record.dataset else ""
     if record.missing_pixels:
         flawless += " where it is known"
     quality = flawless if record.psnr is None else f"PSNR {record.psnr:.2f} dB"
     zeros = "" if record.zero_share is None else f", {record.zero_share:.0%} zeros in the parts"
-    return [
-        f"{record.input}: {size}, rank {record.rank}, {quality}",
-        f"  {record.iterations} iterations ({_STOP_REASONS[str(record.stop_reason)]}), "
-        f"{record.seconds:.2f} s, storage ratio {record.storage_ratio:.3g}{zeros}",
-        *(f"  note: {note}" for note in notes_on(record)),
-    ]
+    work = f"{record.seconds:.2f} s"
+    if record.stop_reason:
+        work = f"{record.iterations} iterations ({_STOP_REASONS[record.stop_reason]}), {work}"
+        work += f", storage ratio {record.storage_ratio:.3g}{zeros}"
+    chosen = " (auto)" * bool(record.rank_scores)
+    lines = [f"{record.input}: {size}, rank {record.rank}{chosen}, {quality}", f"  {work}"]
+    if record.objective is not None and record.settings:
+        lines.append(f"  {_OBJECTIVES[record.settings['loss']]} {record.objective:.6g}")
+    if record.held_out_error is not None:
+        lines.append(
+            f"  error {record.relative_error:.2%} on the known pixels, "
+            f"and {record.held_out_error:.2%} on held-out ones"
+        )
+    return lines + [f"  note: {note}" for note in notes_on(record)]
 
 
 def notes_on(record: "Record") -> list[str]:

@@ -17,7 +17,17 @@ if TYPE_CHECKING:
     from nmfimg.outputs.record import Record
     from nmfimg.outputs.summary import Summary
 
-_JOB_OPTIONS = ("output", "out_dir", "format", "log", "save_factors", "plot", "force", "dry_run")
+_JOB_OPTIONS = (
+    "output",
+    "out_dir",
+    "format",
+    "log",
+    "save_factors",
+    "plot",
+    "residual",
+    "force",
+    "dry_run",
+)
 
 
 @click.command(
@@ -25,7 +35,7 @@ _JOB_OPTIONS = ("output", "out_dir", "format", "log", "save_factors", "plot", "f
     short_help="Factor images or folders, and write the reconstructions.",
 )
 @click.argument("inputs", nargs=-1, type=types.PATH, metavar="INPUT...")
-@options.rank
+@options.rank(options.DEFAULT_RANK)
 @click.option(
     "--psnr",
     type=types.POSITIVE,
@@ -40,7 +50,7 @@ _JOB_OPTIONS = ("output", "out_dir", "format", "log", "save_factors", "plot", "f
 )
 @options.force
 @options.group("Reading", *options.reading, options.max_pixels(defaults.MAX_PIXELS))
-@options.group("Method", options.init, options.solver, *options.tuning)
+@options.group("Method", *options.noise, options.init, options.solver, *options.tuning)
 @options.group(
     "Output",
     click.option(
@@ -50,6 +60,7 @@ _JOB_OPTIONS = ("output", "out_dir", "format", "log", "save_factors", "plot", "f
         help="Where the convergence log goes; - is standard output.",
     ),
     click.option("--save-factors", is_flag=True, help="Also write W and H as a .npz file."),
+    options.residual,
     options.kkt,
     *options.reporting,
 )
@@ -109,6 +120,10 @@ def factor(
     options.check_settings(values, [values["solver"]])
     options.check_outputs(job.output, job.out_dir, job.log, summary, as_json=as_json)
     refuse(values["rank"] and values["psnr"], "Give either --rank or --psnr.")
+    refuse(
+        values["color"] and values["loss"] == "poisson",
+        "--color mixes the channels, which are then no counts; use --channel with --loss poisson.",
+    )
     refuse(jobs and scheduler, "Give either --jobs or --scheduler.")
     _check_places(job, inputs, summary, is_batch=is_batch, is_remote=bool(scheduler))
 
@@ -168,16 +183,30 @@ def _check_places(
         "--scheduler cannot use standard input or output.",
     )
     refuse(
-        job.streams_image and (job.save_factors or job.plot),
-        "--save-factors and --plot need a file name for -o.",
+        job.streams_image and (job.save_factors or job.plot or job.residual),
+        "--save-factors, --plot and --residual need a file name for -o.",
     )
     refuse(job.format and job.output and job.output.suffix, "Give either --format or -o.")
     if summary and not streams.is_stream(summary):
         is_table = summary.suffix.lower() == ".csv" and not has_result_name(summary)
         refuse(not is_table, "--summary needs a name of its own that ends in .csv.")
-        refuse(_clashes(summary, [job.log_path]), "--summary needs a name of its own.")
+        refuse(
+            _clashes(summary, [job.log_path, job.path(".ranks.csv")]),
+            "--summary needs a name of its own.",
+        )
     if job.log and not job.streams_image:
-        others = map(job.path, (job.format or ".png", ".tif", ".json", ".npz", ".plot.png"))
+        others = map(
+            job.path,
+            (
+                job.format or ".png",
+                ".tif",
+                ".json",
+                ".npz",
+                ".plot.png",
+                ".residual.tif",
+                ".ranks.csv",
+            ),
+        )
         taken = [*filter(None, [job.output]), *others]
         refuse(_clashes(job.log, taken), "--log needs a name of its own.")
 

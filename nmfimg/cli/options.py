@@ -14,10 +14,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 COUNT = click.IntRange(min=1)
 _INDEX = click.IntRange(min=0)
-RANK_HELP = (
-    f"The rank, or a share of the shorter side. [default: {defaults.RANK} or 50%, "
-    "whichever is smaller]"
-)
+DEFAULT_RANK = f"{defaults.RANK} or 50%, whichever is smaller"
 
 
 class GroupedCommand(click.Command):
@@ -48,7 +45,34 @@ def _valued(name: str, kind: Any, metavar: str, help_text: str, default: Any = N
     )
 
 
-rank = click.option("-r", "--rank", type=types.RANK, metavar="K|P%", help=RANK_HELP)
+def rank(default: str) -> Decorator:
+    return click.option(
+        "-r",
+        "--rank",
+        type=types.RANK_OR_AUTO,
+        metavar="K|P%|auto",
+        help="The rank, a share of the shorter side, or the rank that best predicts held-out "
+        f"pixels. [default: {default}]",
+    )
+
+
+noise = (
+    click.option(
+        "--loss",
+        type=click.Choice(defaults.LOSSES),
+        default=defaults.LOSS,
+        show_default=True,
+        help="poisson is for photon counts; robust leaves out hot pixels and moving things.",
+    ),
+    _valued("--weights", types.PATH, "FILE", "Inverse variances, with 0 for a missing pixel."),
+)
+residual = click.option("--residual", is_flag=True, help="Also write input - WH, as a float TIFF.")
+axis = click.option(
+    "--axis",
+    type=types.AXES,
+    metavar="A",
+    help="The axis that gives the columns: T, C, Z or a number. [default: the only one]",
+)
 init = click.option(
     "--init", type=types.INIT, default=defaults.INIT, show_default=True, help="How W and H begin."
 )
@@ -123,7 +147,7 @@ output = click.option(
     metavar="FILE",
     help="The image to write; - is standard output.",
 )
-force = click.option("--force", is_flag=True, help="Compute again, and replace what is there.")
+force = click.option("--force", is_flag=True, help="Do it again, and replace what is there.")
 kkt = click.option(
     "--kkt",
     is_flag=True,
@@ -156,6 +180,16 @@ max_factor_pixels = max_pixels(
 )
 
 
+stack_reading = group(
+    "Reading",
+    files_from,
+    _valued("--shape", types.SIZE, "WxH", "The picture's size, for a cube saved as a matrix."),
+    _valued("--resize", types.SIZE, "WxH", "Bring every image to this size."),
+    *reading,
+    max_pixels(defaults.MAX_STACK_PIXELS, "Refuse more pixels than this in all."),
+)
+
+
 def refuse(condition: object, message: str) -> None:
     if condition:
         raise click.UsageError(message)
@@ -166,15 +200,21 @@ def check_inputs(inputs: Sequence[Path], files_from: Path | None) -> None:
 
 
 def check_settings(values: dict[str, Any], solvers: Sequence[str]) -> None:
-    has_constants = any(values[name] for name in ("alpha", "beta", "gamma"))
+    has_constants = any(values.get(name) for name in ("alpha", "beta", "gamma"))
     refuse(
         has_constants and "adm-classic" not in solvers,
         "--alpha, --beta and --gamma need --solver adm-classic.",
     )
-    refuse(values["kkt"] and values.get("sparsity"), "Give either --kkt or --sparsity.")
+    refuse(values.get("kkt") and values.get("sparsity"), "Give either --kkt or --sparsity.")
     refuse(values["mask"] and values["holes"], "Give either --mask or --holes.")
-    for name in "mask", "holes":
-        refuse(values[name] and streams.is_stream(values[name]), f"--{name} needs a file.")
+    for name in "mask", "holes", "weights":
+        refuse(values.get(name) and streams.is_stream(values[name]), f"--{name} needs a file.")
+    loss = values.get("loss", defaults.LOSS)
+    refuse(values.get("weights") and loss != "squared", f"Give either --weights or --loss {loss}.")
+    refuse(values.get("weights") and values.get("resize"), "Give either --weights or --resize.")
+    if loss == "poisson":
+        refuse("adm-classic" in solvers, "--solver adm-classic has no --loss poisson.")
+        refuse(values.get("sparsity"), "Give either --sparsity or --loss poisson.")
     refuse(
         values.get("color") and values["channel"] is not None, "Give either --color or --channel."
     )

@@ -24,10 +24,15 @@ class Number(click.FloatRange):
 class _Rank(click.ParamType[Any]):
     name = "rank"
 
+    def __init__(self, *, may_be_auto: bool) -> None:
+        self._may_be_auto = may_be_auto
+
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> int | str:
         text = str(value).strip()
+        if text == "auto" and self._may_be_auto:
+            return text
         if re.fullmatch("[0-9]{1,12}", text) and int(text) > 0:
             return int(text)
         if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and 1e-8 <= float(text[:-1]) <= 100:
@@ -135,7 +140,8 @@ class _OutputImage(_Output):
         return path
 
 
-RANK = _Rank()
+RANK = _Rank(may_be_auto=False)
+RANK_OR_AUTO = _Rank(may_be_auto=True)
 COMPONENTS = ListOf(_Components())
 FORMAT = _Format([suffix[1:] for suffix in defaults.OUTPUT_FORMATS])
 SAMPLE_VALUE = _SampleValue()

@@ -22,7 +22,7 @@ from nmfimg.pipeline.scene import Scene, read_image
 from nmfimg.pipeline.settings import Rank, Settings, Watcher
 from nmfimg.pipeline.timing import Timed, timed
 from nmfimg.report import comparison_tables
-from nmfimg.report.comparison import Limit, Study, Trial
+from nmfimg.report.comparison import EXACT_DB, Limit, Study, Trial
 from nmfimg.report.verdict import FEWEST_TIMINGS, speed_winner
 
 _FIGURES = ("curves-iterations", "curves-seconds", "curves-kkt", "ranks")
@@ -154,8 +154,8 @@ def _limit(matrices: Matrices, rank: int) -> Limit | None:
     product = planes.product(
         [planes.FactoredPlane(*truncated_svd(plane.values, k), plane.offset) for plane, k in pairs]
     )
-    psnr = math.inf if rank == matrices.largest_rank else matrices.psnr(product)
-    return Limit(psnr, matrices.ssim(product))
+    psnr = matrices.psnr(product)
+    return Limit(math.inf if psnr > EXACT_DB else psnr, matrices.ssim(product))
 
 
 def _figure_files(figures: Iterable[str]) -> list[str]:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from nmfimg.arrays import Array
 from nmfimg.commands.factor_job import FactorJob
 from nmfimg.imaging import nodata, planes, write
@@ -17,7 +19,7 @@ from nmfimg.pipeline.prepare import Matrices, prepare
 from nmfimg.pipeline.rank_search import smallest_rank_reaching
 from nmfimg.pipeline.scene import read_image
 from nmfimg.pipeline.settings import Settings, Watcher
-from nmfimg.report.log import log_csv
+from nmfimg.report.log import log_csv, ranks_csv
 
 
 class _Reconstruction(NamedTuple):
@@ -91,7 +93,15 @@ def _reconstruction(
 def _extras(job: FactorJob, paths: list[Path], result: _Reconstruction) -> dict[Path, bytes]:
     """The log, and the other files that are asked for."""
     fitted, pixels, scene = result.fit, result.pixels, result.fit.matrices.scene
-    contents = {job.log_path: log_csv(fitted.log)}
+    contents, scores = {job.log_path: log_csv(fitted.log)}, fitted.results[0].rank_scores
+    if (path := job.path(".ranks.csv")) in paths:
+        contents[path] = ranks_csv(scores)
+    if (path := job.path(".residual.tif")) in paths:
+        residual = (scene.pixels - planes.product(fitted.planes)).astype(np.float32, copy=False)
+        if scene.known is not None:
+            residual[~scene.known] = np.nan
+        metadata = scene.metadata.of_measurements(has_nan=scene.known is not None)
+        contents[path] = write.encode(Picture(residual, metadata), ".tif")
     if (path := job.path(".npz")) in paths:
         factors = factor_file.Factors(fitted.planes, scene.dtype, scene.metadata, scene.holes)
         contents[path] = factor_file.encode(factors)
@@ -101,6 +111,13 @@ def _extras(job: FactorJob, paths: list[Path], result: _Reconstruction) -> dict[
         shown = planes.render(fitted.planes, scene.dtype) if scene.holes is not None else pixels
         title = f"{job.source.name}, rank {len(fitted.planes[0].H)}"
         contents[path] = factor_figure(
-            title, scene.pixels, scene.known, shown, result.psnr, fitted.planes[0], fitted.log
+            title,
+            scene.pixels,
+            scene.known,
+            shown,
+            result.psnr,
+            fitted.planes[0],
+            fitted.log,
+            scores,
         )
     return contents

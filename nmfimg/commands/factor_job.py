@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 from nmfimg import streams
@@ -26,6 +27,7 @@ class FactorJob:
     log: Path | None = None
     save_factors: bool = False
     plot: bool = False
+    residual: bool = False
     force: bool = False
     dry_run: bool = False
 
@@ -55,12 +57,16 @@ class FactorJob:
         return self.log or (streams.NULL if self.streams_image else self.path(".csv"))
 
     def outputs(self, digest: str, image: Path) -> OutputSet:
-        factors, plot = self.path(".npz"), self.path(".plot.png")
+        extras = factors, plot, residual = [*map(self.path, (".npz", ".plot.png", ".residual.tif"))]
+        ranks = [self.path(".ranks.csv")] * (
+            self.settings.rank == "auto" and not self.streams_image
+        )
+        asked = compress(extras, (self.save_factors, self.plot, self.residual))
         return OutputSet(
             record_path=None if self.streams_image else self.path(".json"),
-            asked_for=[image, self.log_path, *[factors] * self.save_factors, *[plot] * self.plot],
-            optional=[factors, plot],
-            byproducts=[self.log_path, self.path(".csv"), plot],
+            asked_for=[image, self.log_path, *ranks, *asked],
+            optional=[factors, plot, residual],
+            byproducts=[self.log_path, self.path(".csv"), plot, *ranks],
             inputs=self.settings.inputs(self.source),
             input_sha256=digest,
             changed_options=self.settings.changed_options,

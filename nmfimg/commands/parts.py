@@ -1,122 +1,69 @@
 """`parts`: factor a stack with each image as one column, and write the parts and their weights."""
 
-import math
-import time
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
 from nmfimg.arrays import Array
-from nmfimg.imaging import write
-from nmfimg.imaging.dataset import Coordinates
-from nmfimg.imaging.picture import Metadata, Picture
+from nmfimg.commands.stack_job import Opened, StackJob, factor_files, float_stack
 from nmfimg.imaging.planes import FactoredPlane
-from nmfimg.outputs import factor_file
-from nmfimg.outputs.factor_file import Factors
-from nmfimg.outputs.names import FOLDER_RECORD
-from nmfimg.outputs.overwrite import OutputSet
 from nmfimg.outputs.record import Record
 from nmfimg.parallel import own_threads
-from nmfimg.pipeline.fit import fit
+from nmfimg.pipeline.fit import Fit, fit
 from nmfimg.pipeline.prepare import prepare
-from nmfimg.pipeline.settings import Settings, Watcher
-from nmfimg.pipeline.stack import Stack, read_stack
-from nmfimg.pipeline.stack_files import StackFiles
-from nmfimg.report.log import log_csv
+from nmfimg.pipeline.settings import Watcher
+from nmfimg.pipeline.stack import Stack
+from nmfimg.report.log import log_csv, ranks_csv
 from nmfimg.report.montage import montage
-from nmfimg.report.tables import weights_csv
 
-_RESULTS = ("parts.png", "parts.tif", "factors.npz", "weights.csv")
+RESULTS = ("parts.png", "parts.tif", "factors.npz", "weights.csv", "log.csv")
 _SAMPLES_SHOWN = 6
 
 
-@dataclass(frozen=True)
-class PartsJob:
-    source: Path
-    """The first argument, which stands for them all in the record."""
-    paths: Sequence[Path]
-    settings: Settings
-    out_dir: Path
-    plot: bool = False
-    force: bool = False
-
-
 @own_threads()
-def run(job: PartsJob, watch: Watcher | None = None) -> Record:
-    began, settings = time.perf_counter(), job.settings
-    with ExitStack() as keeper:
-        files = StackFiles(job.paths, settings, keeper)
-        outputs = _outputs(job, files.sha256)
-        if not files.unreadable:  # Otherwise reading fails, and names them all.
-            if record := outputs.unchanged():
-                return replace(record, input=str(job.source), output=str(job.out_dir))
-            outputs.check()
-        stack = read_stack(files, watch)
+def run(job: StackJob, watch: Watcher | None = None) -> Record:
+    settings = job.settings
+    results = [*RESULTS, *["ranks.csv"] * (settings.rank == "auto")]
+    opened = job.open(results, {"plot.png": job.plot, "residual.tif": job.residual}, watch)
+    if isinstance(opened, Record):
+        return opened
 
-    log, plot = outputs.byproducts
-    matrices = prepare(stack, settings)
+    matrices = prepare(opened.stack, settings)
     fitted = fit(matrices, matrices.rank(settings), settings, watch)
     kkt_residual = fitted.kkt_residual()
     W, H, offset = fitted.planes[0]
-    W, H, _ = plane = FactoredPlane(*stack.whole_parts(W, H), offset)
-
-    contents = {log: log_csv(fitted.log)}
-    if not fitted.failure:
-        contents = (
-            dict(zip(outputs.paths, _results(stack, plane, files.coordinates), strict=False))
-            | contents
-        )
-        if plot in outputs.paths:
-            from nmfimg.report.parts_figure import parts_figure
-
-            courses = H if files.axis else None
-            contents[plot] = parts_figure(
-                _samples(stack, W, H), courses, files.coordinates, fitted.log
-            )
+    W, H, _ = plane = FactoredPlane(*opened.stack.whole_parts(W, H), offset)
     record = replace(
         replace(fitted, planes=[plane]).record(job.source),
-        output=str(job.out_dir),
-        images=len(stack.names),
-        axis=files.axis or None,
         kkt_residual=kkt_residual,
         zero_share=1 - np.count_nonzero(W) / W.size,
-        seconds=time.perf_counter() - began,
     )
-    return outputs.write(record, contents)
+    contents = {} if fitted.failure else _results(opened, plane, fitted)
+    return job.write(opened, record, contents | {"log.csv": log_csv(fitted.log)})
 
 
-def _outputs(job: PartsJob, input_sha256: str) -> OutputSet:
-    log, plot = job.out_dir / "log.csv", job.out_dir / "plot.png"
-    return OutputSet(
-        record_path=job.out_dir / FOLDER_RECORD,
-        asked_for=[*(job.out_dir / name for name in _RESULTS), log, *[plot] * job.plot],
-        optional=[plot],
-        byproducts=[log, plot],
-        inputs=job.settings.inputs(job.source, *job.paths),
-        input_sha256=input_sha256,
-        changed_options=job.settings.changed_options,
-        force=job.force,
-        needs_kkt=job.settings.kkt,
-    )
+def _results(opened: Opened, plane: FactoredPlane, fitted: Fit) -> dict[str, bytes]:
+    contents = part_pictures(opened.stack, plane) | factor_files(opened, plane)
+    scores, files = fitted.results[0].rank_scores, opened.files
+    if opened.wants("ranks.csv"):
+        contents["ranks.csv"] = ranks_csv(scores)
+    if opened.wants("plot.png"):
+        from nmfimg.report.parts_figure import parts_figure
+
+        samples, courses = _samples(opened.stack, plane.W, plane.H), plane.H if files.axis else None
+        contents["plot.png"] = parts_figure(samples, courses, files.coordinates, fitted.log, scores)
+    return contents
 
 
-def _results(stack: Stack, plane: FactoredPlane, coordinates: Coordinates | None) -> list[bytes]:
-    """The contents of `_RESULTS`, in order."""
+def part_pictures(stack: Stack, plane: FactoredPlane) -> dict[str, bytes]:
     parts = np.array(plane.W.T, np.float32, order="C").reshape(-1, *stack.layout)
     lengths = np.linalg.norm(plane.H.astype(np.float64), axis=1)
-    metadata = Metadata(stack.metadata.resolution, georeference=stack.metadata.georeference)
-    if stack.holes is not None and (always := stack.holes.all(axis=0)).any():
-        parts[:, always], metadata = np.nan, replace(metadata, nodata=math.nan)
-    factors = Factors([plane], stack.dtype, stack.metadata, stack.holes, stack.layout, stack.names)
-    return [
-        montage(np.nan_to_num(_flattened(parts)), lengths / (lengths.sum() or 1.0)),
-        write.encode_stack(Picture(parts, metadata)),
-        factor_file.encode(factors),
-        weights_csv(stack.names, coordinates, plane.H.T.tolist()),
-    ]
+    if stack.holes is not None:
+        parts[:, stack.holes.all(axis=0)] = np.nan
+    return {
+        "parts.png": montage(np.nan_to_num(_flattened(parts)), lengths / (lengths.sum() or 1.0)),
+        "parts.tif": float_stack(stack, parts),
+    }
 
 
 def _samples(stack: Stack, W: Array, H: Array) -> list[tuple[str, Array, Array]]:

@@ -130,12 +130,15 @@ class Adm:
         Ht, HHt, H_lengths = h.extrapolated(beta)
         MHt = M.times(Ht) - self._l1 if self._l1 else M.times(Ht)
         T = w.warm_start(beta, decay, self._W_lengths / H_lengths)
-        self._w = w = w.after(block.update(T, MHt, HHt, rho, count), is_leap=not beta)
+        self._w = w = w.after(
+            block.update(T, MHt, _ridged(HHt, loss, H_lengths), rho, count), is_leap=not beta
+        )
 
         W, WtW, self._W_lengths = w.extrapolated(beta)
         MtW = M.transposed_times(W)
         T = h.warm_start(beta, decay, H_lengths / self._W_lengths)
-        self._h = h = h.after(block.update(T, MtW, WtW, rho, count), is_leap=not beta)
+        G = _ridged(WtW, loss, self._W_lengths)
+        self._h = h = h.after(block.update(T, MtW, G, rho, count), is_leap=not beta)
 
         objective = loss.objective(W, h.U, Products(MtW, WtW))
         self._pace = self._pace.after(objective / self._objective if self._objective else 1.0)
@@ -164,6 +167,16 @@ class Adm:
         self._pair = full_size(*self._pair)
         self._pace = _Pace(self._pace.rho)  # The next step restores the detail in one leap.
         self._iterations += 1  # Beside a product with M, it costs little.
+
+
+def _ridged(G: Array, loss: Loss, lengths: Array) -> Array:
+    """The penalty λ‖u‖ on a component of length l acts as a ridge of λ/l.
+
+    It is capped, so that a component which has faded can grow again.
+    """
+    if not loss.ridge:
+        return G
+    return np.asarray(G + np.diag(np.minimum(loss.ridge / lengths, tuning.LARGEST_RIDGE)))
 
 
 def inner_iterations(shape: tuple[int, int], rank: int) -> int:

@@ -45,16 +45,16 @@ class ClassicAdm:
 
     def step(self, loss: Loss) -> Iterate:
         Y, U, V, Lambda, Pi, gamma = self.Y, self.U, self.V, self.Lambda, self.Pi, self.gamma
-        M = loss.next_matrix(self.X, Y.T)
+        M, ridge = loss.next_matrix(self.X, Y.T), loss.ridge
 
         YYt = Y @ Y.T
         alpha = self.alpha or _penalty(YYt, self.rho)
         MYt = M.times(Y.T)
-        X = (MYt + alpha * U - Lambda) @ shifted_inverse(YYt, alpha).astype(M.dtype)
+        X = (MYt + alpha * U - Lambda) @ shifted_inverse(YYt, alpha + ridge).astype(M.dtype)
         XtX = X.T @ X
         beta = self.beta or _penalty(XtX, self.rho)
         XtM = M.transposed_times(X).T
-        Y = shifted_inverse(XtX, beta).astype(M.dtype) @ (XtM + beta * V - Pi)
+        Y = shifted_inverse(XtX, beta + ridge).astype(M.dtype) @ (XtM + beta * V - Pi)
         # Weighted by the length of H's rows, the L1 term cannot be escaped by rescaling.
         shrinkage = self.l1 * column_norms(V.T) if self.l1 else 0.0
         U = positive_part(X + (Lambda - shrinkage) / alpha)
@@ -66,7 +66,8 @@ class ClassicAdm:
         primal_residual = math.sqrt((energy(X - U) + energy(Y - V)) / size)
         factor_change = math.sqrt((energy(U - self.U) + energy(V - self.V)) / size)
         # Penalties that are too large barely move the factors, which looks like convergence.
-        unbalanced = _descent(X, MYt - shrinkage, YYt) + _descent(Y.T, XtM.T, XtX)
+        unbalanced = _descent(X, MYt - shrinkage - ridge * X, YYt)
+        unbalanced += _descent(Y.T, XtM.T - ridge * Y.T, XtX)
         # With the L1 term on W alone, magnitude drifts from W to H for ever.
         is_drifting = self.l1 and not (self.alpha or self.beta)
         dual_residual = 0.0 if is_drifting else math.sqrt(unbalanced / M.energy)

@@ -3,28 +3,28 @@
 from __future__ import annotations  # Or help() would spell out ArrayLike, for lines on end.
 
 import time
-from functools import partial
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg import defaults
 from nmfimg.arrays import Array
-from nmfimg.core import driver, pairs, starts, tuning, validate
 from nmfimg.core import kkt as optimality
+from nmfimg.core import pairs, projection, run, starts, validate
 from nmfimg.core.data import Data
-from nmfimg.core.history import Callback, History
-from nmfimg.core.level import coarsest
+from nmfimg.core.descent import Descent
+from nmfimg.core.history import Callback
+from nmfimg.core.loss import Loss
 from nmfimg.core.method import Method
 from nmfimg.core.problem import pose
-from nmfimg.core.result import Result, StopReason
-from nmfimg.core.stages import stages
+from nmfimg.core.result import Pair, Result
 from nmfimg.core.stopping import Limits
 
 
 def factorize(
     M: ArrayLike,
-    rank: int,
+    rank: int | Literal["auto"],
     init: str | tuple[ArrayLike, ArrayLike] = defaults.INIT,
     solver: str = defaults.SOLVER,
     seed: int | None = 0,
@@ -34,35 +34,48 @@ def factorize(
     mask: ArrayLike | None = None,
     callback: Callback | None = None,
     *,
-    kkt: bool = False,
+    loss: str = defaults.LOSS,
+    weights: ArrayLike | None = None,
+    kkt: bool | Literal["end"] = False,
     max_time: float | None = None,
     sparsity: float = 0.0,
+    regularize: bool = True,
+    only_spikes: bool | None = None,
     keep_fill: bool = False,
+    in_place: bool = False,
     alpha: float | None = None,
     beta: float | None = None,
     gamma: float | None = None,
 ) -> Result:
-    """Find nonnegative W (m×rank) and H (rank×n) with M ≈ W @ H. M is never modified.
+    """Find nonnegative W (m×rank) and H (rank×n) with M ≈ W @ H. M is left as it was.
 
     Args:
-        M: A 2-D array or a pandas frame; `nmfimg.read` makes one from an image file. Entries
-            below zero, such as noise, are fitted as they are. float64 is solved in float64, and
-            all else in float32 unless that would blur its detail.
-        rank: The number of components, from 1 to the shorter side of M.
+        M: A 2-D array, a pandas frame or a SciPy sparse matrix; `nmfimg.read` makes one from an
+            image file. Entries below zero, such as noise, are fitted as they are. float64 is
+            solved in float64, and all else in float32 unless that would blur its detail.
+        rank: The number of components, from 1 to the shorter side of M; or "auto", for the
+            one that best predicts held-out entries.
         init: "nndsvd", "nndsvda", "nndsvdar", "nnsvd-lrc", "spa" or "random"; or your own
             pair (W0, H0), of any scale.
         solver: "adm", the accelerated alternating direction method, or the textbook
             "adm-classic".
-        seed: Seeds the randomized SVD and the random starts. None gives another run each time.
+        seed: Seeds the randomized SVD and the random starts. None takes a fresh seed.
         max_iter: The most iterations to run.
         tol: Stop once the last few iterations have changed the error by less than this many dB.
             With 0, all of `max_iter` are run.
         target_error: Stop when the relative error is at most this, and not for slow progress.
         mask: True where M is known. NaN entries are missing too.
         callback: Called with each row of the history. Returning True stops the run.
+        loss: "squared"; "poisson", for counts; or "robust", which leaves outliers out.
+        weights: Inverse variances, of M's shape or one row or column of it. 0 is missing.
         kkt: Measure `kkt_residual` for each row of the history. Its time is not counted there.
+            With "end", only for the result.
         max_time: Stop after the iteration that passes this many seconds.
         sparsity: From 0 to 1; higher values put more zeros in W.
+        regularize: With missing entries, penalise the factors as far as held-out ones show a need.
+        only_spikes: With the robust loss, True for one picture, whose outliers are single
+            pixels; False for a stack, which may have a foreground. None judges from M.
+        in_place: A few NaN in M may be overwritten until the run ends, which saves a copy.
         keep_fill: M holds your own estimates where `mask` is false: fit those, do not complete.
         alpha, beta: Fixed penalties of "adm-classic", for M scaled to a maximum of 1.
         gamma: The multiplier step of "adm-classic".
@@ -85,50 +98,87 @@ def factorize(
     began = time.perf_counter()
     method = Method(solver, sparsity, alpha, beta, gamma)
     limits = _limits(max_iter, max_time, target_error, tol)
-    validate.check_flag("keep_fill", keep_fill)
-    validate.check_flag("kkt", kkt)
-    if kkt and sparsity:
-        raise ValueError("kkt measures the error alone, so it cannot go with sparsity")
+    flags = {"kkt": kkt == "end" or kkt, "keep_fill": keep_fill, "in_place": in_place}
+    for name, flag in (
+        flags | {"regularize": regularize, "only_spikes": only_spikes or False}
+    ).items():
+        validate.check_flag(name, flag)
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of one history row, not {callback!r}")
-    data = Data(M, mask, keep_fill=keep_fill)
-    problem = pose(data, rank, seed, may_approximate=method.is_accelerated)
-    given = None
+    is_auto, is_sparse = isinstance(rank, str) and rank == "auto", validate.is_sparse(M)
+    validate.check_loss(loss, weights)
+    validate.refuse_together(
+        ("kkt", kkt, "sparsity", sparsity),
+        ("weights", weights is not None, "keep_fill", keep_fill),
+        ("loss='poisson'", loss == "poisson", "solver='adm-classic'", not method.is_accelerated),
+        ("loss='poisson'", loss == "poisson", "sparsity", sparsity),
+        ("only_spikes", only_spikes, f"loss={loss!r}", loss != "robust"),
+        ("rank='auto'", is_auto, "a start of your own", not isinstance(init, str)),
+        ("rank='auto'", is_auto, "a sparse M", is_sparse),
+        ("loss='robust'", loss == "robust", "a sparse M", is_sparse),
+    )
+    rng = validate.generator(seed)
+    data = Data(M, mask, weights, keep_fill=keep_fill, in_place=in_place)
+    try:
+        validate.check_counts(loss, has_negatives=data.has_negatives)
+        count = 0 if is_auto else validate.rank(rank, data.shape)
+        descent = Descent(count, _start(init, data, count), method, limits, rng, began)
+        # A target is for the known entries, which a penalty could keep the fit from reaching.
+        objective = run.Objective(loss, only_spikes, regularize and target_error is None)
+        return run.solve(data, descent, objective, callback, kkt)
+    finally:
+        data.restore()
+
+
+def _start(init: object, data: Data, rank: int) -> str | Pair:
     if isinstance(init, str):
         validate.check_choice("init", init, defaults.STARTS)
-    else:
-        pair = validate.as_pair(init, data.shape, rank)
-        given = pairs.in_solver_units(*pair, data.exponent, problem.matrix.dtype)
+        return init
+    return pairs.in_solver_units(*validate.as_pair(init, data.shape, rank), data.exponent)
 
-    # The exact factors need not be sparse, unless they are all zero.
-    exact = None if sparsity and data.peak else problem.matrix.exact_factors(problem.rank)
-    # Averaging would spoil a caller's own start, and the zeros of sparse factors are all detail.
-    is_short = limits.max_iter <= tuning.FINISHING_STEPS
-    level = problem if exact or given or sparsity or is_short else coarsest(problem)
-    start = exact or given or starts.start(str(init), level)
-    known = None if keep_fill else data.known
-    meter = partial(optimality.residual, problem.matrix, known, data.peak) if kkt else None
-    history = History(began, callback, limits.target_error, meter, keep_latest=bool(sparsity))
-    if exact:
-        history.begin(exact, problem.loss)
-        reason = StopReason.EXACT
-    else:
-        plan, stepper = stages(problem, level, method.prepared(start, level), method, limits)
-        # A caller's own start may be a solution already, so its error is never an estimate.
-        history.begin(start, problem.loss if given else plan[0].loss)
-        reason = driver.solve(plan, stepper, history)
 
-    best, error = history.best()
-    if reason in (StopReason.EXACT, StopReason.TARGET, StopReason.DIVERGED):
-        failed = reason is StopReason.DIVERGED
-    elif sparsity and (reason is StopReason.CONVERGED or not method.is_textbook):
-        failed = error >= 1  # The penalty may well raise the error above the start's.
-    else:
-        failed = history.is_no_better_than_start(error)
-    if failed and reason is StopReason.CONVERGED:
-        reason = StopReason.STALLED
-    W, H = pairs.normalised(*best, data.exponent)
-    return Result(W, H, error, reason, history.rows, history.seconds(), failed)
+def project(
+    M: ArrayLike,
+    W: ArrayLike,
+    mask: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    loss: str = defaults.LOSS,
+) -> Array:
+    """The nonnegative H that best fits M ≈ W @ H, with W as it is.
+
+    Args:
+        M: New data, with a row for each row of W; a 1-D array is one column.
+        W: Nonnegative parts, as columns.
+        mask, weights, loss: As for `factorize`.
+
+    Returns:
+        H in float64, with a column for each column of M. One with nothing known gets zeros.
+
+    Raises:
+        ValueError: If an argument is unusable; the message says which and why.
+
+    Example:
+        >>> import nmfimg
+        >>> nmfimg.project([[3.0], [4.0]], [[1.0, 0.0], [0.0, 2.0]]).round(6).tolist()
+        [[3.0], [2.0]]
+    """
+    if not validate.is_sparse(M) and np.ndim(M) == 1:
+        mask, weights = (X if X is None else np.reshape(X, (-1, 1)) for X in (mask, weights))
+        return project(np.asanyarray(M)[:, None], W, mask, weights, loss)[:, 0]
+    validate.check_loss(loss, weights)
+    validate.refuse_together(
+        ("loss='robust'", loss == "robust", "a sparse M", validate.is_sparse(M))
+    )
+    data = Data(M, mask, weights, may_be_negative=True)
+    validate.check_counts(loss, has_negatives=data.has_negatives)
+    parts = validate.as_parts(W, data.shape[0])
+    shifts = np.frexp(parts.max(axis=0))[1]  # So that no square overflows.
+    trust = data.weights
+    if data.known is not None:
+        trust = data.known if trust is None else trust * data.known
+    values = data.values(in_float64=data.dtype.itemsize > 2 and data.dtype.kind != "f")
+    Ht = projection.project(values, np.ldexp(parts, -shifts), trust, loss)
+    return np.ascontiguousarray(abs(np.ldexp(Ht, data.exponent - shifts)).T)
 
 
 def nndsvd(M: ArrayLike, rank: int, seed: int | None = 0) -> tuple[Array, Array]:
@@ -147,7 +197,9 @@ def nndsvd(M: ArrayLike, rank: int, seed: int | None = 0) -> tuple[Array, Array]
         [[1.0, 2.0], [2.0, 4.0]]
     """
     data = Data(M)
-    W, Ht = starts.nndsvd(pose(data, rank, seed, may_approximate=True))
+    W, Ht = starts.nndsvd(
+        pose(data, validate.rank(rank, data.shape), validate.generator(seed), may_approximate=True)
+    )
     scale = 2 ** (data.exponent / 2)
     return abs(W) * scale, abs(Ht.T) * scale
 
@@ -172,7 +224,10 @@ def kkt_residual(M: ArrayLike, W: ArrayLike, H: ArrayLike, mask: ArrayLike | Non
     left, right = validate.as_pair((W, H), data.shape)
     shift = np.frexp(left.max(axis=0))[1]  # So that no square overflows, whatever M's scale.
     pair = np.ldexp(left, -shift), np.ldexp(right, shift - data.exponent)
-    return optimality.residual(data.matrix(), data.known, data.peak, *pair)
+    loss = Loss(data.matrix())
+    if (known := data.known) is not None:
+        loss.weigh = lambda rows, _: known[rows]
+    return optimality.residual(loss, data.peak, *pair)
 
 
 def _limits(

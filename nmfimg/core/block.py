@@ -35,7 +35,7 @@ class Update(NamedTuple):
 
 
 def update(T: Array, F: Array, G: Array, rho: float, iterations: int) -> Update:
-    """From T = U + L. G must have a unit diagonal."""
+    """From T = U + L. ρ suits a G with a diagonal near 1."""
     A = (rho * shifted_inverse(G, rho)).astype(F.dtype)
     if not has_bands(len(T), multiplications := T.size * len(A) * iterations):
         return _iterate(T, F, A, rho, iterations)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nmfimg.arrays import Array, row_blocks
+from nmfimg.core.entries import Entries
 from nmfimg.core.linalg import positive_part
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.result import Pair
@@ -48,13 +49,11 @@ class Dense(Matrix):
         by_columns = _repeated_rows(self._values.T, telling_row, rank)
         return by_columns and by_columns[::-1]
 
-    def impute(self, W: Array, Ht: Array, known: Array) -> None:
-        """Overwrite the entries that are not known with WH's."""
-        for rows, residual in self.residuals(W, Ht):
-            residual *= ~known[rows]
-            self._values[rows] += residual
-            self.row_energies[rows] = _row_energies(self._values[rows])
-        self.energy = float(self.row_energies.sum(dtype=np.float64))
+    def change(self, entries: Entries, values: Array) -> None:
+        gains = np.square(values, dtype=float) - np.square(self._values[entries], dtype=float)
+        self._values[entries] = values
+        self.row_energies += np.bincount(entries[0], gains, self.shape[0])
+        self.energy += float(gains.sum())
 
 
 def _repeated_rows(values: Array, fingerprints: Array, rank: int) -> Pair | None:

@@ -36,6 +36,7 @@ class Candidates:
     def __init__(self, loss: Loss, W: Array, Ht: Array) -> None:
         self._W, self._Ht = W, Ht
         M = loss.next_matrix(W, Ht)
+        whole = M.energy or 1.0
         misfit = M.row_energies - np.vecdot(W, W @ (Ht.T @ Ht))
         # Neighbouring rows show the same object, so take only the peaks.
         misfit[1:-1] *= (misfit[1:-1] >= misfit[:-2]) & (misfit[1:-1] > misfit[2:])
@@ -52,9 +53,9 @@ class Candidates:
         explained = (cosines * (self._C @ cosines)).sum(axis=1).max(axis=0)
         gains = column_norms(V) ** 2 / (1 - tuning.ADAPTATION * explained)
         # Where entries are missing, a component may explain nothing but its own guesses.
-        self.gains: Array = gains / np.maximum(loss.known_shares(*offered), M.eps) / M.energy
+        self.gains: Array = gains / np.maximum(loss.known_shares(*offered), M.eps) / whole
         """As shares of ‖M‖²."""
-        self._energies = column_norms(Ht) ** 2 * loss.known_shares(*present) / M.energy
+        self._energies = column_norms(Ht) ** 2 * loss.known_shares(*present) / whole
 
     def profitable_exchange(self, margin: float) -> Move | None:
         """Take each candidate that gains `margin` times what the weakest component loses."""

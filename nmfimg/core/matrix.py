@@ -22,6 +22,7 @@ class Products(NamedTuple):
 
 class Matrix(ABC):
     has_negatives = False
+    is_dense = True
     is_approximate = False
     """Errors taken against it are only estimates of M's."""
 
@@ -48,6 +49,10 @@ class Matrix(ABC):
     def full_size(self, W: Array, Ht: Array) -> Pair:
         """Factors of this matrix as factors of M."""
         return W, Ht
+
+    def exact_factors(self, rank: int) -> Pair | None:
+        """If they are there for the taking."""
+        return None
 
     def row_sums(self) -> Array:
         """As a column."""

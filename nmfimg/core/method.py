@@ -15,11 +15,11 @@ from nmfimg.core.solver import Solver
 
 @dataclass
 class Method:
-    name: str
-    sparsity: float
-    alpha: float | None
-    beta: float | None
-    gamma: float | None
+    name: str = defaults.SOLVER
+    sparsity: float = 0.0
+    alpha: float | None = None
+    beta: float | None = None
+    gamma: float | None = None
 
     def __post_init__(self) -> None:
         validate.check_choice("solver", self.name, defaults.SOLVERS)
@@ -60,6 +60,7 @@ class Method:
         return ClassicAdm(*start, l1, alpha, beta, self.gamma)
 
     def search(self, problem: Problem) -> Search | None:
-        if self.is_textbook or self.sparsity:  # A search goes by the error, so would undo sparsity.
+        # A search goes by the squared error alone, so it would undo a penalty.
+        if self.is_textbook or self.sparsity or not problem.loss.logs_objective:
             return None
         return Search(problem, tuning.RANDOM_TRIALS if self.is_accelerated else 0)

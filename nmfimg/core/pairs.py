@@ -21,7 +21,7 @@ from nmfimg.errors import Overflow
 _SAFE_EXPONENT = 30
 
 
-def in_solver_units(W: Array, Ht: Array, exponent: int, dtype: np.dtype) -> Pair:
+def in_solver_units(W: Array, Ht: Array, exponent: int) -> Pair:
     """A caller's start, for M in units of 2**exponent. A wild scale is brought into range."""
     of_W, of_H = (np.frexp(factor.max(axis=0))[1] for factor in (W, Ht))
     sizes = (of_W + of_H - exponent)[W.any(axis=0) & Ht.any(axis=0)]
@@ -30,7 +30,7 @@ def in_solver_units(W: Array, Ht: Array, exponent: int, dtype: np.dtype) -> Pair
         excess = largest if abs(largest) > _SAFE_EXPONENT else 0
         shifts = np.where(W.any(axis=0), of_W - exponent - excess, -of_H)
         W, Ht = np.ldexp(W, -of_W), np.ldexp(Ht, shifts)
-    return W.astype(dtype), Ht.astype(dtype)
+    return W, Ht
 
 
 def revived(W: Array, Ht: Array, M: Matrix, rng: np.random.Generator) -> Pair:

@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nmfimg.core import tuning, validate
+from nmfimg.core import tuning
 from nmfimg.core.coarse import Coarse
 from nmfimg.core.data import Data
 from nmfimg.core.dense import Dense
-from nmfimg.core.loss import Completion, Filled, Loss
+from nmfimg.core.loss import Filled, Loss
+from nmfimg.core.losses.holes import Imputed
+from nmfimg.core.matrix import Matrix
 from nmfimg.core.svd import Sketch, Triplets
 
 
@@ -21,7 +23,7 @@ def sketch_width(rank: int) -> int:
 
 @dataclass
 class Problem:
-    matrix: Dense
+    matrix: Matrix
     loss: Loss
     rank: int
     peak: float
@@ -58,40 +60,37 @@ class Problem:
         return Sketch(self.matrix, count + tuning.OVERSAMPLING, self.rng).triplets(count)
 
     def svd_error(self) -> float:
-        """About the truncated SVD's error on the present matrix, which no factors can beat."""
-        U, s, V = self.svd if self.loss.has_fixed_matrix else self.triplets(self.rank)
+        """About the truncated SVD's error, which no factors can beat."""
+        U, s, V = self.svd
         squared = 1 - float(np.square(s, dtype=float).sum()) / self.matrix.energy
         if squared > tuning.PRECISE * self.matrix.eps:
             return math.sqrt(squared)
         return self.matrix.measured_error(U * s, V)
 
 
-def pose(data: Data, rank: int, seed: int | None, *, may_approximate: bool) -> Problem:
-    """The problem in the data's own float type, or in float64 if float32 would blur its detail."""
-    if seed is not None:
-        validate.count("seed", seed)
-    validate.check_rank(rank, data.shape)
+def pose(data: Data, rank: int, rng: np.random.Generator, *, may_approximate: bool) -> Problem:
+    """The squared error, if few entries or none are missing.
 
-    def of(matrix: Dense) -> Problem:
+    It is in the data's own float type, or in float64 if float32 would blur its detail.
+    """
+
+    def of(matrix: Matrix) -> Problem:
         loss, rms = _loss(matrix, data), math.sqrt(matrix.energy / math.prod(matrix.shape))
+        is_fine = data.has_fine_detail(rms)
         return Problem(
-            matrix,
-            loss,
-            int(rank),
-            data.peak,
-            np.random.default_rng(seed),
-            data.has_fine_detail(rms),
-            may_approximate and loss.has_fixed_matrix,
+            matrix, loss, rank, data.peak, rng, is_fine, may_approximate and matrix.is_dense
         )
 
     problem = of(data.matrix())
     is_delicate = problem.has_fine_detail and problem.matrix.dtype == np.float32
     if is_delicate and problem.svd_error() < tuning.FLOAT32_ERROR:
+        if data.holes:
+            data.values()[data.holes] = 0  # They may hold the first problem's guesses.
         return of(data.matrix(in_float64=True))
     return problem
 
 
-def _loss(matrix: Dense, data: Data) -> Loss:
-    if data.known is None:
-        return Loss(matrix)
-    return Filled(matrix, data.known) if data.is_filled else Completion(matrix, data.known)
+def _loss(matrix: Matrix, data: Data) -> Loss:
+    if data.holes and isinstance(matrix, Dense):
+        return Imputed(matrix, data.holes)
+    return Filled(matrix, data.known) if data.is_filled and data.known is not None else Loss(matrix)

@@ -1,6 +1,6 @@
 """What a step and a run give back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -46,6 +46,16 @@ class HistoryRow(NamedTuple):
     """True if the error is an estimate, good to 0.1 dB."""
     kkt_residual: float | None = None
     """Measured only with `kkt=True`."""
+    objective: float | None = None
+    """With weights or another loss than the squared error: what is minimised."""
+
+
+class RankScore(NamedTuple):
+    """Relative errors on held-out entries. Only a few ranks are fitted with nonnegative factors."""
+
+    rank: int
+    svd_error: float | None
+    nmf_error: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +64,16 @@ class Result:
 
     Attributes:
         W, H: M ≈ W @ H. W's columns have unit length, and the largest component comes first.
-        relative_error: ‖M − WH‖/‖M‖, over the known entries.
+        relative_error: ‖M − WH‖/‖M‖, over the known entries, and weighted if there are weights.
         stop_reason: "converged", "exact", "target", "max_iter", "max_time", "callback",
             "stalled" or "diverged".
         history: A row for the start and for each iteration; `pandas.DataFrame` takes it as it is.
         seconds: The whole run, which is `init_seconds` plus `solve_seconds`.
         failed: The run diverged, or ended no better than a start that could be improved.
+        objective: With weights, χ². With another loss, that loss.
+        held_out_error: With many missing entries, the relative error to expect in them.
+        kkt_residual: With `kkt`, the distance from a stationary point.
+        rank, rank_scores: With `rank="auto"`, the rank that was chosen, and from which scores.
     """
 
     W: Array
@@ -69,6 +83,14 @@ class Result:
     history: list[HistoryRow]
     seconds: float
     failed: bool = False
+    objective: float | None = None
+    held_out_error: float | None = None
+    kkt_residual: float | None = None
+    rank_scores: Sequence[RankScore] = ()
+
+    @property
+    def rank(self) -> int:
+        return len(self.H)
 
     def __iter__(self) -> Iterator[Array]:
         return iter((self.W, self.H))

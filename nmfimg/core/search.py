@@ -5,6 +5,7 @@ a trial: the solver descends from it, and the better of the two minima is kept.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -69,12 +70,13 @@ class Search:
 
     def _room(self, loss: Loss, best: Iterate) -> float:
         """The most dB that any move could gain."""
-        error = best.objective
+        error, problem = best.objective, self._problem
         if not loss.has_fixed_matrix:
-            error = loss.next_matrix(best.W, best.Ht).error(best.W, best.Ht)
+            problem = replace(problem, matrix=loss.next_matrix(best.W, best.Ht))
+            error = problem.matrix.error(best.W, best.Ht)
         least = tuning.ROUNDING * loss.matrix.eps
         if error > least:
-            least = max(least, self._problem.svd_error())
+            least = max(least, problem.svd_error())
         return 20 * math.log10(max(error / least, 1))
 
 

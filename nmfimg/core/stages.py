@@ -22,14 +22,20 @@ class Stage(NamedTuple):
     """Its first step, if the solver has taken that already."""
 
 
+def own_stage(problem: Problem, method: Method, limits: Limits) -> Stage:
+    """That on the problem's own matrix."""
+    quarter_gain = min(max(problem.rank / tuning.SMOOTH_RANK, 1), tuning.MOST_QUARTER_GAIN)
+    exact_error = tuning.EXACT * problem.matrix.eps if limits.tol else 0.0
+    limits = limits._replace(quarter_gain=quarter_gain, exact_error=exact_error)
+    return Stage(problem.loss, limits, method.search(problem))
+
+
 def stages(
     problem: Problem, level: Problem, start: Pair, method: Method, limits: Limits
 ) -> tuple[list[Stage], Solver]:
     """The stages, and a solver for them. `level` is the problem that the start was made for."""
-    quarter_gain = min(max(problem.rank / tuning.SMOOTH_RANK, 1), tuning.MOST_QUARTER_GAIN)
-    limits = limits._replace(quarter_gain=quarter_gain)
-    if limits.tol:
-        limits = limits._replace(exact_error=tuning.EXACT * problem.matrix.eps)
+    last = own_stage(problem, method, limits)
+    limits = last.limits
     steps, is_coarse = limits.max_iter - tuning.FINISHING_STEPS, level is not problem
     cheap, solver, first = level.loss, method.solver(start, level), None
     if level.iterates_on_sketch and steps > 0:
@@ -39,7 +45,7 @@ def stages(
         else:
             solver, first = method.solver(start, level), None
     if not (first or is_coarse):
-        return [Stage(problem.loss, limits, method.search(problem))], solver
+        return [last], solver
     # A stand-in has no more than the default tolerance to give.
     tol = max(limits.tol, defaults.TOL) * (tuning.LEVEL_TOL if is_coarse else tuning.SKETCH_TOL)
     cheap_limits = limits._replace(max_iter=steps, tol=tol, window=tuning.CHEAP_WINDOW)
@@ -48,7 +54,7 @@ def stages(
     )
     return [
         Stage(cheap, cheap_limits, method.search(level), is_coarse, first),
-        Stage(problem.loss, limits._replace(first_gain=first_gain), method.search(problem)),
+        last._replace(limits=limits._replace(first_gain=first_gain)),
     ], solver
 
 

@@ -160,11 +160,119 @@ REMEASURE = 0.011
 STRONGEST_L1 = 0.8
 """The L1 weight at sparsity 1, in typical entries of W. Much more would empty whole components."""
 
+# Weights and missing entries (losses/)
+FEW_HOLES = 0.005
+"""Up to this share of missing entries is imputed, with no pilot fit and no penalty."""
+LEAST_KNOWN_ERROR = 0.01
+"""If the holes make up all but this share of the squared error, the rest is measured."""
+EQUAL_WEIGHTS = 1e-4
+WEIGHTS_RHO = 1.25
+"""For weights with a mean of 1. Under 1 the iterates may swing."""
+WARM_UP_STEPS = 8
+START_TOL = 0.1
+"""In dB, for a fit that is only a start or a trial."""
+HELD_OUT_SHARE = 0.1
+FEWEST_HELD_OUT = 10
+MOST_HELD_OUT = 10_000
+RIDGES = (0.25, 0.08, 0.027, 0.009, 0.0)
+"""As shares of the error of the guess of rank 1."""
+LARGEST_RIDGE = 3
+AS_GOOD = 1.02
+WELL_SAMPLED = 0.3
+OVERFIT = 1.35
+"""With fewer unknowns than that for each known entry, the pilot begins with no ridge. It needs one
+if the held-out error is this many times the training error."""
+PILOT_STEPS = 100
+PILOT_WINDOW = 5
+PILOT_WINDOW_PER_UNKNOWN = 20
+PILOT_GAIN = 0.985
+"""A pilot goes on while its held-out error falls to that share within the window. Few
+samples lead over plateaus, so they get a longer one."""
+CLUMPED = 0.3
+"""Holes are clumped if being one is this correlated between neighbours."""
+MOST_HOLE_COPIES = 4
+STRONGEST_ANCHOR = 1.0
+MOST_DOUBT = 0.7
+
+# Outliers (losses/outliers.py), in units of σ
+HUBER = 1.3
+OUTLIER_SIGMAS = 3.5
+SHOULDER_SIGMAS = 2.5
+CLEAN_SHOULDER = 0.022
+SHARP_BACKGROUND = 0.1
+"""Noise has under that share of its entries between those two (if Gaussian, 1.2%), or a σ under
+this share of the background's spread."""
+BACKGROUND_DOUBLINGS = 3
+LEVEL_SIGMA = 1.15
+"""It is complete if σ came within this factor of its last value in the first that many ranks."""
+EVEN_NOISE = 1.7
+UNEXPLAINED_FOREGROUND = 0.3
+UNEXPLAINED_BY_SPARES = 0.04
+"""The least share of a foreground's energy that is left by a fit that sees it: without spare
+components, and with them."""
+SPIKE_SIGMAS = 6
+SPIKE_CONTRAST = 6
+COMMON_SPIKES = 0.02
+HUBER_STEPS = 3
+STEPS_PER_RANK = 4
+SPIKE_STEPS = 6
+NOISE_SAMPLE = 30_000
+MEDIAN_COLUMNS = 256
+LEAST_SIGMA = 1e-3
+"""As a share of the bright entries, for data with no noise."""
+
+# Counts (losses/poisson.py)
+POISSON_LIFT = 0.1
+"""A start's entries are at least this share of their component's mean."""
+POISSON_FLOOR = 0.05
+"""This share of the overall mean is added to each line's, so that a dark line is not blown up."""
+POISSON_LARGEST_BETA = 0.9
+POISSON_WINDOW = 5
+POISSON_TOL = 0.4
+"""Multiplicative steps have converged when that many lie within this many `tol`."""
+POISSON_ANCHOR = 0.5
+
+# Choosing the rank (rank.py)
+RANK_HELD_OUT = 50_000
+RANK_LEAST_SHARE = 0.01
+"""That many entries are held out, or this share if more: a small source must be among them."""
+FIRST_RANK_WIDTH = 16
+RANK_HEADROOM = 0.75
+"""The SVD is doubled in width while the best rank is over this share of it."""
+MOST_RANK_ROUNDS = 25
+RANK_SETTLED = 0.99
+RANK_PRICE = 0.2
+RANK_TIE = 1.0005
+RANK_EXACT = 1e-4
+RANK_STEP = 1.4
+RANK_GAIN = 0.999
+"""Nonnegative ranks grow by that factor for as long as the error falls to this share."""
+RANK_SHORTFALL = 1.1
+"""They are tried for a picture, and if the first has this many times the SVD's error."""
+WIDEST_PICTURE = 8
+NOISE_OF_PICTURE = 0.97
+ADDED_NOISE = 0.3
+"""A picture's noise is under that share of its held-out error. This share of it is added."""
+RANK_OUTLIER_RANK = 8
+"""Outliers are found at this rank, before one is chosen."""
+
+# Weights on fixed parts (projection.py)
+PROJECTION_GAP = 5e-4
+"""The share by which a column's squared error may exceed the least."""
+PROJECTION_ITERATIONS = 10
+PROJECTION_ROUNDS = 30
+PROJECTION_LEAST_RHO = 1e-6
+PROJECTION_ROBUST_STEPS = 30
+PROJECTION_SETTLED = 0.99
+PROJECTION_POISSON_STEPS = 500
+PROJECTION_TOL = 0.0005
+
 # Precision (matrix.py, problem.py, data.py)
 CANCELLATION = 400
 PRECISE = 25 * CANCELLATION
 """Squared errors above these multiples of eps are good to 0.01 dB, and to 0.1%, from products."""
 FLOAT32_ERROR = 2e-4
+TYPICAL_SHARE_OF_PEAK = 0.5
 FINE_DETAIL = 0.05
 """float32 is too coarse for an error below that, if most values differ by under this share."""
 

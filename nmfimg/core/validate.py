@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nmfimg import defaults
 from nmfimg.arrays import Array
+from nmfimg.core.result import Result
 
 _USE_READ = "nmfimg.read(path) gives an image file's gray pixels"
 _GRAY_MODES = ("1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
@@ -39,8 +41,32 @@ def _from_frame(frame: Any, name: str) -> Array:
         return array
     for column, dtype in zip(frame.columns, frame.dtypes, strict=True):
         if getattr(dtype, "kind", "O") not in "buif":
-            raise ValueError(f"{name} must hold real numbers, but its column {column!r} is {dtype}")
+            raise ValueError(
+                f"{name}'s column {column!r} is {dtype}; drop it, or convert it with astype(float)"
+            )
     return np.asarray(frame.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def is_sparse(data: object) -> bool:
+    """SciPy is slow to load, and whoever has such a matrix has loaded it."""
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
+
+
+def sparse_2d(data: Any) -> Any:
+    if data.ndim != 2 or not math.prod(data.shape) or data.dtype.kind not in "buif":
+        raise ValueError(f"M must be a matrix of real numbers, not {data.shape} of {data.dtype}")
+    values = sys.modules["scipy.sparse"].csr_array(data, copy=True)
+    values.sum_duplicates()
+    return values
+
+
+def as_weights(weights: ArrayLike, shape: tuple[int, int]) -> Array:
+    array = real_2d(weights, "weights")
+    if any(side not in (1, wanted) for side, wanted in zip(array.shape, shape, strict=True)):
+        raise ValueError(f"weights has shape {array.shape}, but M has shape {shape}")
+    if not 0 <= array.min() <= array.max() < math.inf:
+        raise ValueError("weights must be finite and not negative; give a missing entry 0")
+    return array
 
 
 def as_known(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
@@ -50,6 +76,8 @@ def as_known(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
         raise ValueError(f"the mask has shape {array.shape}, but M has shape {shape}")
     if array.dtype == bool:
         return array
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        raise ValueError("the mask must hold true and false, but has NaN or NA; fill those in")
     known: Array = array != 0
     marks = array[known]
     if marks.size and not 1 <= marks.min() == marks.max():
@@ -62,6 +90,7 @@ def as_known(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 def as_pair(pair: Any, shape: tuple[int, int], rank: int | None = None) -> tuple[Array, Array]:
     """A caller's (W, H) as (W, Hᵀ), in float64."""
+    pair = tuple(pair) if isinstance(pair, Result) else pair
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError("init must be the name of a start, or a pair (W0, H0)")
     W, H = real_2d(pair[0], "W"), real_2d(pair[1], "H")
@@ -76,20 +105,51 @@ def as_pair(pair: Any, shape: tuple[int, int], rank: int | None = None) -> tuple
     return np.ascontiguousarray(W, np.float64), np.ascontiguousarray(H.T, np.float64)
 
 
-def check_entries(lowest: Any, peak: Any) -> None:
+def as_parts(W: ArrayLike, rows: int) -> Array:
+    parts = real_2d(W, "W").astype(np.float64)
+    if len(parts) != rows:
+        raise ValueError(f"W has {len(parts)} rows, but M has {rows}")
+    if not 0 <= parts.min() <= parts.max() < math.inf:
+        raise ValueError("W must be finite and nonnegative")
+    return parts
+
+
+def check_entries(lowest: Any, peak: Any, *, may_be_negative: bool) -> None:
     if np.isnan(peak):
         raise ValueError("keep_fill needs numbers, not NaN, in M")
     if np.isinf(peak) or np.isinf(lowest):
         raise ValueError("M has infinite entries")
-    if lowest < 0 and peak <= 0:
+    if lowest < 0 and peak <= 0 and not may_be_negative:
         raise ValueError("M has negative entries and no positive one; subtract its minimum first")
 
 
-def check_rank(rank: int, shape: tuple[int, ...]) -> None:
-    if count("rank", rank, lowest=1) > min(shape):
+def rank(value: Any, shape: tuple[int, ...]) -> int:
+    if (rank := count("rank", value, lowest=1)) > min(shape):
         raise ValueError(
             f"rank {rank} is larger than the shorter side of a {shape[0]}×{shape[1]} matrix"
         )
+    return rank
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(None if seed is None else count("seed", seed))
+
+
+def check_loss(loss: object, weights: object) -> None:
+    check_choice("loss", loss, defaults.LOSSES)
+    refuse_together(("weights", weights is not None, f"loss={loss!r}", loss != "squared"))
+
+
+def check_counts(loss: str, *, has_negatives: bool) -> None:
+    if loss == "poisson" and has_negatives:
+        raise ValueError("loss='poisson' needs counts, but M has negative entries")
+
+
+def refuse_together(*clashes: tuple[str, object, str, object]) -> None:
+    """Each is a name and whether it is in use, twice."""
+    for first, has_first, second, has_second in clashes:
+        if has_first and has_second:
+            raise ValueError(f"{first} cannot go with {second}")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -71,11 +71,8 @@ def _norm(block: Array) -> float:
     return largest and largest * float(np.linalg.norm(block.astype(np.float64) / largest))
 
 
-def ssim(original: Array, copy: Array, peak: float, known: Array | None = None) -> float | None:
-    """Wang et al.'s index as scikit-image computes it by default; None if no window fits.
-
-    Missing pixels are taken from `copy`, and only windows centred on known pixels count.
-    """
+def ssim(original: Array, copy: Array, peak: float) -> float | None:
+    """Wang et al.'s index as scikit-image computes it by default; None if no window fits."""
     if min(original.shape[:2]) < _SSIM_WINDOW:
         return None
     # Far below the samples, the peak has no effect but to make their squares overflow.
@@ -87,14 +84,10 @@ def ssim(original: Array, copy: Array, peak: float, known: Array | None = None) 
     ):
         band = slice(rows.start, rows.stop + 2 * margin)
         x, y = (np.divide(image[band], peak, dtype=np.float64) for image in (original, copy))
-        if known is not None:
-            x[~known[band]] = y[~known[band]]
         index = _ssim_map(x, y)
-        if known is not None:
-            index = index[known[band][margin:-margin, margin:-margin]]
         total += float(index.sum(dtype=np.float64))
         count += index.size
-    return total / count if count else None
+    return min(total / count, 1.0)
 
 
 def _ssim_map(x: Array, y: Array) -> Array:

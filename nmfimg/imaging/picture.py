@@ -1,5 +1,6 @@
 """An image in memory, with the little metadata that outputs keep."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -44,6 +45,12 @@ class Metadata:
     """The value that stands for a missing sample."""
     georeference: dict[int, Any] | None = None
     """GeoTIFF's tags, by their code."""
+
+    def of_measurements(self, *, has_nan: bool) -> "Metadata":
+        """For floats on the same grid, such as parts or a residual."""
+        return Metadata(
+            self.resolution, None, False, math.nan if has_nan else None, self.georeference
+        )
 
 
 @dataclass

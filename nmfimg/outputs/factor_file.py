@@ -162,7 +162,9 @@ def _plane(archive: Any, suffix: str, max_pixels: int) -> FactoredPlane:
         raise InputError(
             f"describes {left[0] * right[1]:,} pixels, more than {max_pixels:,}; raise --max-pixels"
         )
-    _require(left[1] <= min(left[0], right[1]), "its rank is above its shorter side")
+    # `apply` may have had fewer images than parts.
+    is_modest = "frame_shape" in archive and max(map(math.prod, (left, right))) <= max_pixels
+    _require(is_modest or left[1] <= min(left[0], right[1]), "its rank is above its shorter side")
     _require(left_type.kind == right_type.kind == "f", "W and H are not floats")
     dtype = np.result_type(left_type, right_type, np.float32)
     W, H = (np.ascontiguousarray(archive[name + suffix], dtype) for name in "WH")

@@ -17,8 +17,8 @@ FRAMES_SUFFIX = ".images"
 _IMAGE = "|".join(map(re.escape, defaults.OUTPUT_FORMATS))
 _CHOICE = r"(-components[\d_-]+)?(-frame\d+)?"
 _RESULT_NAME = re.compile(
-    r"(?P<stem>(?P<source>.+)\.nmf[\d.]+(dB|pct)?(-[a-z0-9-]+)?)"
-    rf"({_IMAGE}|\.(csv|json|npz|plot\.png|npz{_CHOICE}\.(png|tif)))",
+    r"(?P<stem>(?P<source>.+)\.nmf([\d.]+(dB|pct)?|auto)(-[a-z0-9-]+)?)"
+    rf"({_IMAGE}|\.(csv|json|npz|plot\.png|residual\.tif|ranks\.csv|npz{_CHOICE}\.(png|tif)))",
     re.DOTALL,
 )
 _REBUILT_NAME = re.compile(
@@ -68,7 +68,8 @@ def may_be_named_record(name: str) -> bool:
 
 def is_listed_result(path: Path) -> bool:
     """Whether a record beside the file proves it to be nmfimg's own."""
-    stem = path.name.removesuffix(".plot.png") if path.name.endswith(".plot.png") else path.stem
+    is_extra = path.name.endswith((".plot.png", ".residual.tif", ".ranks.csv"))
+    stem = Path(path.stem).stem if is_extra else path.stem
     for name in (f"{stem}.json", FOLDER_RECORD):
         if record := read_record(path.parent / name):
             try:

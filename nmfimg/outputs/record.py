@@ -42,6 +42,8 @@ class Record:
     stop_reason: str | None = None
     relative_error: float | None = None
     psnr: float | None = None
+    objective: float | None = None
+    held_out_error: float | None = None
     ssim: float | None = None
     kkt_residual: float | None = None
     storage_ratio: float | None = None
@@ -65,6 +67,7 @@ class Record:
     """The files that this run wrote, as the user would name them."""
     log: Sequence[Any] = field(default=(), compare=False)
     """With --kkt, the rows of the log."""
+    rank_scores: Sequence[Any] = field(default=(), compare=False)
     changed_options: tuple[str, ...] = field(default=(), compare=False)
     """Those that differ from a stored result's, if that is the whole of the error."""
 

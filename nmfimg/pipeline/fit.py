@@ -1,9 +1,10 @@
 """The one fit: factor every plane, and describe the outcome as one run on the whole input."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from nmfimg.core.api import factorize, kkt_residual
 from nmfimg.core.result import HistoryRow, Result, StopReason
@@ -12,6 +13,7 @@ from nmfimg.imaging.planes import FactoredPlane
 from nmfimg.outputs.record import Record
 from nmfimg.pipeline.prepare import Matrices
 from nmfimg.pipeline.settings import Settings, Watcher
+from nmfimg.pipeline.stack import Stack
 from nmfimg.report.log import LogRow, log_rows
 
 # The planes of a colour picture stop for reasons of their own, and the gravest is reported.
@@ -33,6 +35,7 @@ class Fit:
     solve_seconds: float
     failure: str | None
     """Why the factors are not a result, and what to change."""
+    results: Sequence[Result]
 
     @property
     def storage_ratio(self) -> float:
@@ -43,61 +46,76 @@ class Fit:
         """The largest among the planes. A penalty on W makes it meaningless."""
         if self.settings.sparsity or self.failure:
             return None
+        if self.results[0].kkt_residual is not None:
+            return max(result.kkt_residual or 0.0 for result in self.results)
         pairs = zip(self.matrices.planes, self.planes, strict=True)
         return max(kkt_residual(plane.values, W, H) for plane, (W, H, _) in pairs)
 
     def record(self, source: Path) -> Record:
-        matrices, scene, (_, H, offset) = self.matrices, self.matrices.scene, self.planes[0]
+        objectives = [result.objective for result in self.results if result.objective is not None]
+        held_out = [result.held_out_error or 0.0 for result in self.results]
         return replace(
-            self.settings.record(source, "error" if self.failure else "ok"),
+            self.matrices.record(source, self.settings, self.relative_error, self.psnr),
+            status="error" if self.failure else "ok",
             error=self.failure,
-            width=scene.shape[1],
-            height=scene.shape[0],
-            dataset=scene.dataset or None,
-            rank=len(H),
-            largest_rank=matrices.largest_rank,
+            rank=len(self.planes[0].H),
             iterations=self.log[-1].iteration,
             stop_reason=str(self.stop_reason),
-            relative_error=self.relative_error,
-            psnr=self.psnr if math.isfinite(self.psnr) else None,
+            objective=sum(objectives) if objectives and math.isfinite(sum(objectives)) else None,
+            held_out_error=self.matrices.score(held_out)[0] or None,
             storage_ratio=self.storage_ratio,
             seconds=self.log[0].seconds + self.solve_seconds,
             init_seconds=self.log[0].seconds,
             solve_seconds=self.solve_seconds,
-            conversions=matrices.conversions,
-            missing_pixels=scene.missing_pixels,
-            offset=offset,
-            input_sha256=scene.sha256,
             log=self.log if self.settings.kkt else (),
-            settings=self.settings.recorded(matrices.largest_rank),
+            rank_scores=self.results[0].rank_scores,
         )
 
 
 def fit(matrices: Matrices, rank: int, settings: Settings, watch: Watcher | None = None) -> Fit:
-    ranks, known = matrices.plane_ranks(rank), matrices.scene.known
-    results, factored = [], []
-    for index, (plane, plane_rank) in enumerate(zip(matrices.planes, ranks, strict=True)):
-        options = settings.solver_options()
+    """With --rank auto, the first plane chooses, and `rank` is not used."""
+    results: list[Result] = []
+    for index, plane in enumerate(matrices.planes):
+        ranks = matrices.plane_ranks(rank := results[0].rank if results else rank)
+        options = settings.solver_options() | _options_for(matrices, settings)
         if settings.max_time:
-            options["max_time"] *= plane_rank / sum(ranks)
+            options["max_time"] *= ranks[index] / sum(ranks)
         if index:
             options["tol"] *= _CHROMA_TOL_FACTOR
-        label = f"rank {rank}, plane {index}" if index else f"rank {rank}"
-        options.update(mask=known, keep_fill=known is not None, callback=_narrator(watch, label))
-        results.append(result := factorize(plane.values, plane_rank, **options))
-        factored.append(FactoredPlane(result.W, result.H, plane.offset))
+        wanted: Any = "auto" if settings.rank == "auto" and not index else ranks[index]
+        label = f"rank {rank}, plane {index}" if index else f"rank {wanted}"
+        results.append(factorize(plane.values, wanted, callback=_narrator(watch, label), **options))
 
     worst = max(results, key=lambda result: (result.failed, _GRAVITY.index(result.stop_reason)))
     return Fit(
         matrices,
         settings,
-        factored,
+        [
+            FactoredPlane(W, H, plane.offset)
+            for (W, H), plane in zip(results, matrices.planes, strict=True)
+        ],
         log_rows([result.history for result in results], matrices.score),
         *matrices.score([result.relative_error for result in results]),
         worst.stop_reason,
         sum(result.solve_seconds for result in results),
         _failure(worst, settings) if worst.failed else None,
+        results,
     )
+
+
+def _options_for(matrices: Matrices, settings: Settings) -> dict[str, Any]:
+    scene, is_stack = matrices.scene, isinstance(matrices.scene, Stack)
+    is_plain = settings.loss == "squared" and scene.weights is None
+    # Only the solver can measure the distance from its own objective's minimum.
+    needs_kkt = not (settings.sparsity or (is_plain and not (is_stack and scene.missing_pixels)))
+    return {
+        "mask": scene.known,
+        "weights": scene.weights,
+        "keep_fill": scene.known is not None and scene.weights is None,
+        "in_place": True,
+        "only_spikes": not is_stack if settings.loss == "robust" else None,
+        "kkt": settings.kkt or (needs_kkt and "end"),
+    }
 
 
 def _failure(result: Result, settings: Settings) -> str:

@@ -1,7 +1,8 @@
 """An image or a stack as nonnegative matrices, with the scale that errors are measured on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from nmfimg.core.diagnostics import is_signed
 from nmfimg.errors import InputError
 from nmfimg.imaging import metrics, nodata, planes
 from nmfimg.imaging.inpaint import interpolate
+from nmfimg.outputs.record import Record
 from nmfimg.pipeline.scene import Scene
 from nmfimg.pipeline.settings import Settings
 from nmfimg.pipeline.stack import Stack
@@ -28,6 +30,7 @@ class Matrices:
     """Of the known samples, less any offset: what `relative_error` is relative to."""
     peak: float
     conversions: list[str]
+    offset: float
 
     @property
     def largest_rank(self) -> int:
@@ -55,30 +58,52 @@ class Matrices:
         rms_error = math.hypot(*np.multiply(relative_errors, self.plane_rms))
         return rms_error / (self.rms or 1.0), metrics.psnr_of_rms(rms_error, self.peak)
 
+    def record(self, source: Path, settings: Settings, error: float, psnr: float) -> Record:
+        """Of a product with this relative error and PSNR."""
+        return replace(
+            settings.record(source, "ok"),
+            width=self.scene.shape[1],
+            height=self.scene.shape[0],
+            dataset=self.scene.dataset or None,
+            largest_rank=self.largest_rank,
+            relative_error=error,
+            psnr=psnr if math.isfinite(psnr) else None,
+            conversions=self.conversions,
+            missing_pixels=self.scene.missing_pixels,
+            offset=self.offset,
+            input_sha256=self.scene.sha256,
+            settings=settings.recorded(self.largest_rank),
+        )
+
     def psnr(self, pixels: Array) -> float:
         return metrics.psnr(self.scene.pixels, pixels, self.peak, self.scene.known)
 
     def ssim(self, pixels: Array) -> float | None:
-        return metrics.ssim(self.scene.pixels, pixels, self.peak, self.scene.known)
+        """None with missing pixels: its windows would hold too few to mean the same."""
+        is_whole = self.scene.known is None
+        return metrics.ssim(self.scene.pixels, pixels, self.peak) if is_whole else None
 
 
-def prepare(scene: Scene, settings: Settings) -> Matrices:
-    """An image's holes are interpolated here. A stack's stay NaN, for the fit to complete."""
+def prepare(scene: Scene, settings: Settings, offset: float | None = None) -> Matrices:
+    """An image's holes are interpolated here, unless it has weights. A stack's stay NaN.
+
+    `offset` is that of saved parts. Otherwise it follows from the data.
+    """
     pixels, known, is_stack = scene.pixels, scene.known, isinstance(scene, Stack)
     conversions = list(scene.conversions)
     extremes = (np.fmin, np.fmax) if is_stack else (np.minimum, np.maximum)
     lowest, highest = (extreme.reduce(pixels, axis=None).item() for extreme in extremes)
-    if scene.dtype.itemsize > 1 and not any(map(math.isnan, settings.nodata)):
+    may_have_fill = scene.dtype.itemsize > 1 and settings.loss != "robust"
+    if may_have_fill and not any(map(math.isnan, settings.nodata)):
         nodata.refuse_undeclared_fill(
             pixels.T if is_stack else pixels, scene.dtype, lowest, highest
         )
-    offset = planes.offset_for(lowest, highest, pixels.dtype, whole=is_stack)
-    if (
-        is_stack
-        and lowest < 0 < highest
-        and not is_signed(pixels, settings.rank_for(min(pixels.shape)))
-    ):
-        offset = 0.0  # Shifting noise would bias the parts.
+    if settings.loss == "poisson" and (lowest < 0 or offset):
+        cause = f"its least value is {lowest:g}" if lowest < 0 else "the parts have an offset"
+        raise InputError(f"--loss poisson needs counts, but {cause}")
+    if offset is None:
+        offset = _offset(scene, settings, lowest, highest)
+    if lowest < 0 and not offset:
         conversions.append("values below zero fitted as noise")
     if is_stack:  # It is float already, and too large to copy.
         _require_held_by_floats(scene.dtype, lowest, highest)
@@ -86,11 +111,12 @@ def prepare(scene: Scene, settings: Settings) -> Matrices:
     else:
         layers = planes.split(pixels, offset)
 
-    rms_before_shift = [metrics.rms(values, known) for values in layers]
+    rms_before_shift = [_rms(values, scene) for values in layers]
     offsets = [offset, *(float(chroma.min()) for chroma in layers[1:])]
     for chroma, shift in zip(layers[1:], offsets[1:], strict=True):
         chroma -= shift
-    if known is not None:
+    plane_rms = rms_before_shift[:1] + [_rms(chroma, scene) for chroma in layers[1:]]
+    if known is not None and scene.weights is None:
         for values in layers:
             interpolate(values, known)
 
@@ -107,11 +133,36 @@ def prepare(scene: Scene, settings: Settings) -> Matrices:
     return Matrices(
         scene,
         list(map(planes.Plane, layers, offsets)),
-        rms_before_shift[:1] + [metrics.rms(chroma, known) for chroma in layers[1:]],
+        plane_rms,
         math.hypot(*rms_before_shift),
         settings.data_range or metrics.default_peak(scene.dtype, lowest, highest),
         conversions,
+        offset,
     )
+
+
+def _offset(scene: Scene, settings: Settings, lowest: float, highest: float) -> float:
+    """Shifting counts would change their noise, and shifting noise would bias the parts."""
+    pixels, is_stack = scene.pixels, isinstance(scene, Stack)
+    if settings.loss == "poisson":
+        return 0.0
+    may_be_noise = (is_stack or scene.weights is not None) and pixels.ndim == 2
+    if may_be_noise and lowest < 0 < highest:
+        # The sign of a value with a low weight says little.
+        trusted = (
+            pixels if scene.weights is None else pixels * np.sqrt(scene.weights, dtype=np.float32)
+        )
+        if not is_signed(trusted, settings.rank_for(min(pixels.shape))):
+            return 0.0
+    return planes.offset_for(lowest, highest, pixels.dtype, whole=is_stack)
+
+
+def _rms(values: Array, scene: Scene) -> float:
+    if scene.weights is None:
+        return metrics.rms(values, scene.known)
+    roots = np.sqrt(scene.weights / scene.weights.max(), dtype=values.dtype)
+    ones = np.where(np.isnan(values), values, 1)
+    return metrics.rms(values * roots, scene.known) / metrics.rms(ones * roots, scene.known)
 
 
 def _require_held_by_floats(dtype: np.dtype, lowest: float, highest: float) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def read(
         with opened(Path(path), max_pixels) as source:
             picture = ImageFile(source, request).read()
     except InputError as error:
-        raise ValueError(f"{os.fspath(path)}: {error}") from error
+        message = re.sub(r"--(frame|channel|dataset|nodata)[ =]", r"\1=", str(error))
+        raise ValueError(f"{os.fspath(path)}: {message}") from error
     finally:
         Image.MAX_IMAGE_PIXELS = callers_limit
     pixels = np.require(picture.pixels, requirements="W")

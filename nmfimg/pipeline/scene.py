@@ -15,6 +15,7 @@ from nmfimg.imaging.samples import is_gray
 from nmfimg.imaging.view import Request
 from nmfimg.outputs.ownership import input_sha256
 from nmfimg.pipeline.settings import Settings
+from nmfimg.pipeline.weights import read_weights
 
 INFINITE = "has infinite pixels; set them to NaN, or hide them with --mask or --nodata"
 
@@ -38,6 +39,8 @@ class Scene:
     dataset: str
     frame_count: int
     """How many --frame could choose from."""
+    weights: Array | None
+    """Of an image, one for each pixel; of a stack, a column or all of them."""
 
 
 def request_of(settings: Settings) -> Request:
@@ -56,6 +59,9 @@ def read_image(path: Path, settings: Settings) -> Scene:
     shape = len(pixels), pixels.shape[1]
 
     mask = read_mask(settings, shape)
+    weights = read_weights(settings, request_of(settings), (1, 1, *shape))
+    if weights is not None and not (weights := weights[0, 0]).all():
+        mask = weights > 0 if mask is None else mask & (weights > 0)
     missing = holes if mask is None else nodata.either(holes, ~mask)
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         missing = nodata.either(missing, np.isnan(np.atleast_3d(pixels)).any(axis=2))
@@ -79,6 +85,7 @@ def read_image(path: Path, settings: Settings) -> Scene:
         digest,
         image.chosen,
         image.view.frame_count,
+        weights,
     )
 
 

@@ -14,11 +14,22 @@ from nmfimg.outputs.ownership import input_sha256
 from nmfimg.outputs.record import Record
 
 Rank = int | str | None
-"""A number of components, a share of the shorter side such as "50%", or None for the default."""
+"""A number of components, a share of the shorter side such as "50%", "auto", or None."""
 Watcher = Callable[[str], None]
 """Told, in a few words, how far a job has got."""
 
-_SOLVER_OPTIONS = ("init", "solver", "seed", "max_iter", "tol", "max_time", "sparsity", "kkt")
+_SOLVER_OPTIONS = (
+    "init",
+    "solver",
+    "seed",
+    "max_iter",
+    "tol",
+    "max_time",
+    "sparsity",
+    "kkt",
+    "loss",
+)
+_FILES = ("mask", "holes", "weights", "parts")
 _CLASSIC_OPTIONS = ("alpha", "beta", "gamma")
 
 
@@ -38,6 +49,10 @@ class Settings:
     beta: float | None = None
     gamma: float | None = None
     sparsity: float = 0.0
+    loss: str = defaults.LOSS
+    weights: Path | None = None
+    parts: Path | None = None
+    """Those that `apply` keeps fixed."""
     kkt: bool = False
     color: bool = False
     frame: int | None = None
@@ -53,22 +68,29 @@ class Settings:
     max_pixels: int = defaults.MAX_PIXELS
 
     def rank_for(self, largest_rank: int) -> int:
+        """For "auto", the default stands in."""
         if isinstance(self.rank, int):
             return self.rank
-        if self.rank is None:
+        if self.rank is None or self.rank == "auto":
             return max(1, min(defaults.RANK, largest_rank // 2))
         return max(1, int(Decimal(self.rank.removesuffix("%")) * largest_rank / 100))
 
     def inputs(self, *sources: Path) -> list[Path]:
         """Every file that a run reads, and so must never overwrite."""
-        return [*sources, *filter(None, (self.mask, self.holes))]
+        return [*sources, *self.files().values()]
+
+    def files(self) -> dict[str, Path]:
+        """The options that name a file."""
+        return {name: path for name in _FILES if (path := getattr(self, name))}
 
     @cached_property
-    def mask_sha256(self) -> str | None:
-        """Of --mask or --holes."""
-        path = self.mask or self.holes
-        with blaming(f"--{'mask' if self.mask else 'holes'} {path}"):
-            return input_sha256(path) if path else None
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each of `files`."""
+        digests = {}
+        for name, path in self.files().items():
+            with blaming(f"{_option(name)} {path}"):
+                digests[name] = input_sha256(path)
+        return digests
 
     def solver_options(self) -> dict[str, Any]:
         """The keyword arguments of `factorize`."""
@@ -83,8 +105,8 @@ class Settings:
             values["rank"] = self.rank_for(largest_rank)
         for name in "resize", "shape":
             values[name] = values[name] and "{}x{}".format(*values[name])
-        for name in "mask", "holes":
-            values[f"{name}_sha256"] = values.pop(name) and self.mask_sha256
+        for name in _FILES:
+            values[f"{name}_sha256"] = values.pop(name) and self.digests[name]
         return values | {"nodata": list(map(repr, self.nodata))}  # JSON has no NaN.
 
     def changed_options(self, record: Record, lists: dict[str, Any] | None = None) -> list[str]:
@@ -96,7 +118,7 @@ class Settings:
         stored = Settings().recorded(largest_rank) | (record.settings or {})
         wanted = self.recorded(largest_rank) | (lists or {})
         return [
-            f"--{key.removesuffix('_sha256').replace('_', '-')}"
+            _option(key.removesuffix("_sha256"))
             for key in wanted | stored
             if wanted.get(key) != stored.get(key) and key != "kkt"  # It only adds to the log.
         ]
@@ -120,8 +142,13 @@ class Settings:
             self.frame is not None and f"frame{self.frame}",
             self.channel is not None and f"channel{self.channel}",
             self.color and "color",
+            self.loss != defaults.LOSS and self.loss,
             self.solver != defaults.SOLVER and self.solver,
             self.init != defaults.INIT and self.init,
             self.seed != 0 and f"seed{self.seed}",
         ]
         return "-".join(word for word in words if isinstance(word, str))
+
+
+def _option(name: str) -> str:
+    return "PARTS" if name == "parts" else f"--{name.replace('_', '-')}"

@@ -12,9 +12,10 @@ from nmfimg.imaging import samples
 from nmfimg.imaging.inpaint import interpolate
 from nmfimg.imaging.picture import Picture
 from nmfimg.imaging.resize import resized
-from nmfimg.pipeline.scene import INFINITE, Scene, advised, read_mask
+from nmfimg.pipeline.scene import INFINITE, Scene, advised, read_mask, request_of
 from nmfimg.pipeline.settings import Watcher
 from nmfimg.pipeline.stack_files import StackFiles
+from nmfimg.pipeline.weights import read_weights
 
 
 @dataclass
@@ -29,6 +30,12 @@ class Stack(Scene):
     """One column's depth, height, width and colours."""
     seen: Array
     """The entries of a column that some image knows. Only they have a row."""
+
+    def as_images(self, columns: Array) -> Array:
+        """A matrix like `pixels` as float32 images, with NaN where none is known."""
+        images = np.full((columns.shape[1], len(self.seen)), np.nan, np.float32)
+        images[:, slice(None) if self.seen.all() else self.seen] = columns.T
+        return images.reshape(-1, *self.layout)
 
     def whole_parts(self, W: Array, H: Array) -> tuple[Array, Array]:
         """No image can complete a pixel that all of them lack, so each part's neighbours do."""
@@ -81,7 +88,7 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
 
     if files.unreadable:
         raise UnreadableFiles(files.unreadable)
-    if images is None or len(names) < 2 or len(shapes) < len(names):
+    if images is None or len(names) < 2 - files.may_be_one or len(shapes) < len(names):
         advice = "for one image, use `nmfimg factor`, and for a cube saved as a matrix, --shape WxH"
         advice = advice if settings.frame is None else "leave out --frame"
         raise InputError(f"parts needs at least two images or frames; {advice}")
@@ -92,10 +99,19 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
     may_have_nan = holes is not None or mask is not None or dtype.kind == "f"
     if len(set(dtypes)) > 1 or (holes is not None and metadata.nodata is None):
         metadata = replace(metadata, nodata=math.nan if dtype.kind == "f" else None)
-    rows, seen, missing = _without_unseen_pixels(rows, may_have_nan=may_have_nan)
+    weights = read_weights(settings, request_of(settings), images.shape[:4])
+    if weights is not None:
+        weights = np.broadcast_to(weights[..., None], (len(weights), *layout)).reshape(
+            len(weights), -1
+        )
+        np.copyto(rows, np.nan, where=weights == 0)
+    rows, seen, missing = _without_unseen_pixels(
+        rows, may_have_nan=may_have_nan or weights is not None
+    )
+    weights = weights if weights is None else weights[:, seen].T
     scene = Scene(
         rows.T, None, holes, (down, across), dtype, metadata, conversions,
-        missing // layout[3], files.sha256, files.dataset, len(names),
+        missing // layout[3], files.sha256, files.dataset, len(names), weights,
     )  # fmt: skip
     return Stack(**vars(scene), names=names, layout=layout, seen=seen)
 

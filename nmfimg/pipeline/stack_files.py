@@ -19,9 +19,16 @@ from nmfimg.pipeline.settings import Settings
 
 
 class StackFiles:
-    def __init__(self, paths: Sequence[Path], settings: Settings, keeper: ExitStack) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        settings: Settings,
+        keeper: ExitStack,
+        *,
+        may_be_one: bool = False,
+    ) -> None:
         """A single file stays open in `keeper`, since finding its pages may have taken long."""
-        self._paths, self.settings = paths, settings
+        self._paths, self.settings, self.may_be_one = paths, settings, may_be_one
         self._request = request_of(settings)
         self._roles: dict[Path, Role] = {}
         self.unreadable: dict[Path, str] = {}
@@ -36,6 +43,9 @@ class StackFiles:
                     "stack" if len(paths) == 1 else "sequel" if self.axis else "piece"
                 )
                 source, image = self._open(path, closer)
+                if may_be_one and _is_one_colour_picture(image.view, settings):
+                    self._roles[path] = "piece"
+                    source, image = self._open(path, closer)
                 if len(paths) == 1:
                     self._only = image
                     keeper.push(closer.pop_all())
@@ -43,7 +53,9 @@ class StackFiles:
                 if pixels <= settings.max_pixels:
                     digests.append(input_sha256(path, source.file))
                     coordinates.append(image.view.coordinates())
-                    self.names += _column_names(image.view, label if len(paths) > 1 else "")
+                    self.names += _column_names(
+                        image.view, label if len(paths) > 1 or image.view.count == 1 else ""
+                    )
                     self.axis = self.axis or image.view.column_axes
                     self.dataset = self.dataset or image.chosen
             if pixels > settings.max_pixels:
@@ -74,6 +86,10 @@ class StackFiles:
             yield
         except (InputError, OSError) as error:
             self.unreadable[path] = describe(error)
+
+
+def _is_one_colour_picture(view: View, settings: Settings) -> bool:
+    return view.has_samples_as_columns and not (view.dataset.has_bands or settings.axis)
 
 
 def _pixels(view: View, settings: Settings) -> int:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array
-from nmfimg.report.log import LogRow
+from nmfimg.core.result import RankScore
+from nmfimg.report.log import LogRow, held_out_curves
 
 Curve = Sequence[tuple[float, float]]
 
@@ -36,7 +37,16 @@ def residual_chart(logs: Mapping[str, Sequence[LogRow]], width: int) -> list[str
         for title, key in (("KKT", "kkt_residual"), ("primal", "primal_residual"))
     }
     title = "Residuals on a log scale, against the iteration"
-    return chart(title, curves, width, lambda power: f"{10**power:.1e}", most_across=2)
+    return chart(title, curves, width, _from_log, most_across=2)
+
+
+def held_out_chart(scores: Sequence[RankScore], width: int) -> list[str]:
+    curves = {
+        name: [(rank, math.log10(error)) for rank, error in curve if error]
+        for name, curve in held_out_curves(scores).items()
+    }
+    title = "Relative error on held-out entries, against the rank"
+    return chart(title, curves, width, _from_log)
 
 
 def chart(
@@ -51,7 +61,7 @@ def chart(
     xs, ys = np.reshape([point for curve in finite.values() for point in curve], (-1, 2)).T
     if len(set(xs)) < 2:
         return []
-    x_range, y_range = (xs.min(), xs.max()), (ys.min(), max(ys.max(), ys.min() + 0.06))
+    x_range, y_range = (xs.min(), xs.max()), (ys.min(), max(ys.max(), ys.min() + 0.03))
     narrowest = max(_NARROWEST, *map(len, curves)) + 2
     across = max(1, min(most_across, len(curves), (width - _MARGIN) // narrowest))
     across = math.ceil(len(curves) / math.ceil(len(curves) / across))
@@ -68,6 +78,10 @@ def chart(
             body = "".join(piece.ljust(columns + 2) for piece in pieces)
             lines.append(f"{label:>{_MARGIN - 1}} {body}".rstrip())
     return lines
+
+
+def _from_log(power: float) -> str:
+    return f"{10**power:.4f}" if power > -2 else f"{10**power:.1e}"
 
 
 def _dots(

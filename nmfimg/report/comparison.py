@@ -10,8 +10,8 @@ from typing import NamedTuple
 from nmfimg.report.log import LogRow
 
 EARLY_ITERATION = 5
-EXACT_DB = 200
-"""Any higher PSNR counts as this, since an exact fit's is infinite."""
+EXACT_DB = 100
+"""Any higher PSNR counts as this: the differences are rounding."""
 
 
 class Trial(NamedTuple):

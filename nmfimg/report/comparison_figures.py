@@ -48,7 +48,7 @@ def residual_figure(name: str, studies: Sequence[Study]) -> Figure:
     rows = figure.subplots(len(panels), 2, squeeze=False, sharey="row")
     for row, (title, curves, _) in zip(rows, panels, strict=True):
         for axes, key in zip(row, RESIDUALS, strict=True):
-            draw_curves(axes, curves, y=key)
+            draw_curves(axes, {label.split(":")[0]: logs for label, logs in curves.items()}, y=key)
             axes.legend(fontsize="small")
             axes.set_title(title, parse_math=False)
     return figure

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nmfimg.arrays import Array
+from nmfimg.core.result import RankScore
 from nmfimg.errors import printable
-from nmfimg.report.log import LogRow
+from nmfimg.report.log import LogRow, held_out_curves
 from nmfimg.report.plain_matplotlib import Axes, Figure, MaxNLocator, glyphs
 
 _LARGEST_PANEL = 1200
@@ -25,7 +26,7 @@ def draw_curves(axes: Axes, curves: Curves, x: str = "iteration", y: str = "psnr
     for index, (label, logs) in enumerate(curves.items()):
         for seed, log in enumerate(logs):
             # A log scale has no place for a residual of 0.
-            rows = [row for row in log if y == "psnr" or getattr(row, y)]
+            rows = [row for row in log if y not in RESIDUALS or getattr(row, y)]
             axes.plot(
                 *([getattr(row, key) for row in rows] for key in (x, y)),
                 label=None if seed else label,
@@ -39,24 +40,36 @@ def draw_curves(axes: Axes, curves: Curves, x: str = "iteration", y: str = "psnr
         )
     if y in RESIDUALS and any(np.size(line.get_xydata()) for line in axes.lines):
         axes.set_yscale("log")
+    if y == "objective":
+        axes.yaxis.set_major_formatter("{x:.6g}")
     x_title = "seconds, start included" if x == "seconds" else x
-    axes.set(xlabel=x_title, ylabel=RESIDUALS.get(y, "PSNR, dB"))
+    axes.set(xlabel=x_title, ylabel="PSNR, dB" if y == "psnr" else RESIDUALS.get(y, y))
     axes.grid(alpha=0.3)
 
 
-def convergence_panels(log: Sequence[LogRow]) -> int:
-    return 1 if log[0].kkt_residual is None else 2
+def convergence_panels(log: Sequence[LogRow], scores: Sequence[RankScore]) -> int:
+    return 1 + (log[0].kkt_residual is not None) + bool(scores)
 
 
-def draw_convergence(panels: Sequence[Axes], log: Sequence[LogRow]) -> None:
-    """The PSNR of one run and, if there is a second panel, its residuals."""
-    draw_curves(panels[0], {"WH, neither rounded nor clipped": [log]})
+def draw_convergence(
+    panels: Sequence[Axes], log: Sequence[LogRow], scores: Sequence[RankScore]
+) -> None:
+    """One run's progress and, where it has them, its residuals and its choice of rank."""
+    if log[0].objective is None:
+        draw_curves(panels[0], {"WH, neither rounded nor clipped": [log]})
+    else:
+        draw_curves(panels[0], {"the loss": [log]}, y="objective")
     panels[0].set_title("convergence")
-    for axes in panels[1:]:
+    if log[0].kkt_residual is not None:
         for index, (key, title) in enumerate(RESIDUALS.items()):
-            draw_curves(axes, {title: [log]}, y=key)
-            axes.lines[-1].set(**line_style(index))
-        axes.set(title="distance from a solution", ylabel="residual")
+            draw_curves(panels[1], {title: [log]}, y=key)
+            panels[1].lines[-1].set(**line_style(index))
+        panels[1].set(title="distance from a solution", ylabel="residual")
+    if scores:
+        for label, curve in held_out_curves(scores).items():
+            panels[-1].plot(*np.transpose(curve), ".-" if label == "SVD" else "o", label=label)
+        panels[-1].set(title="choice of rank", xlabel="rank", ylabel="held-out relative error")
+        panels[-1].xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     for axes in panels:
         axes.legend(fontsize="small")
 

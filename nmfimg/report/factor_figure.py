@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nmfimg.arrays import Array
+from nmfimg.core.result import RankScore
 from nmfimg.imaging.planes import FactoredPlane
 from nmfimg.report import drawing
 from nmfimg.report.drawing import panel_height, show, thinned
@@ -23,6 +24,7 @@ def factor_figure(
     psnr: float,
     plane: FactoredPlane,
     log: Sequence[LogRow],
+    scores: Sequence[RankScore],
 ) -> bytes:
     """The pictures; then W, H and the curves; then the leading components."""
     heights = [panel_height(original, 4.2) + 0.5, 3.6, panel_height(original, 2.2) + 0.7]
@@ -30,14 +32,14 @@ def factor_figure(
     top, middle, bottom = np.ravel(np.asarray(figure.subfigures(3, 1, height_ratios=heights)))
     _draw_pictures(top.subplots(1, 3), thinned(original, known), copy, psnr, original)
 
-    of_W, of_H, *curves = middle.subplots(1, 2 + drawing.convergence_panels(log))
+    of_W, of_H, *curves = middle.subplots(1, 2 + drawing.convergence_panels(log, scores))
     of_what = " of the brightness" * (original.ndim == 3)
     _draw_factor(of_W, plane.W, f"W{of_what}", "component", "row")
     # The first component would outshine the rest.
     peaks = plane.H.max(axis=1, keepdims=True)
     H = plane.H / np.where(peaks > 0, peaks, 1)
     _draw_factor(of_H, H, f"H{of_what}, each row scaled to 1", "column", "component")
-    drawing.draw_convergence(curves, log)
+    drawing.draw_convergence(curves, log, scores)
 
     step = drawing.thinning(original)
     for index, axes in enumerate(bottom.subplots(1, _COMPONENTS_SHOWN)):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nmfimg.arrays import Array
+from nmfimg.core.result import RankScore
 from nmfimg.imaging.dataset import Coordinates
 from nmfimg.report.drawing import (
     convergence_panels,
@@ -28,10 +29,11 @@ def parts_figure(
     weights: Array | None,
     coordinates: Coordinates | None,
     log: Sequence[LogRow],
+    scores: Sequence[RankScore],
 ) -> bytes:
     """Sample images over their reconstructions, then the weights against the frame, and the log."""
     images_height = 2 * panel_height(samples[0][1], 1.9) + 0.6
-    figure = new_figure(10 + 3 * convergence_panels(log), images_height + 4)
+    figure = new_figure(10 + 3 * convergence_panels(log, scores), images_height + 4)
     top, bottom = np.ravel(np.asarray(figure.subfigures(2, 1, height_ratios=[images_height, 4])))
     levels = levels_of(np.array([thinned(original) for _, original, _ in samples]))
     for (upper, lower), (name, original, copy) in zip(
@@ -40,7 +42,7 @@ def parts_figure(
         show(upper, thinned(original), levels, drawable(name, 22))
         show(lower, thinned(copy), levels, "reconstruction")
 
-    widths = [2] * (weights is not None) + [1] * convergence_panels(log)
+    widths = [2] * (weights is not None) + [1] * convergence_panels(log, scores)
     panels = list(np.ravel(bottom.subplots(1, len(widths), width_ratios=widths)))
     if weights is not None:
         courses = panels.pop(0)
@@ -55,5 +57,5 @@ def parts_figure(
             drawable(coordinates.title) if coordinates else "column", parse_math=False
         )
         courses.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-    draw_convergence(panels, log)
+    draw_convergence(panels, log, scores)
     return saved(figure)

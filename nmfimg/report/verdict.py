@@ -23,10 +23,13 @@ def verdicts(studies: Sequence[Study]) -> list[str]:
         label, _, values = studies[0].contenders[0]
         end = _decibels(values["psnr"].mean)
         return [f"{label} ended at {end}; list more starts or solvers to compare them."]
-    return [
-        f"Rank {study.rank}. " * (len(studies) > 1) + f"{_on_speed(study)} {_on_quality(study)}"
-        for study in studies
-    ]
+    return [f"Rank {study.rank}. " * (len(studies) > 1) + _verdict(study) for study in studies]
+
+
+def _verdict(study: Study) -> str:
+    if min(trial.psnr for trial in study.trials) >= EXACT_DB:
+        return "Every run is exact, so there is nothing to compare."
+    return f"{_on_speed(study)} {_on_quality(study)}"
 
 
 def speed_winner(study: Study) -> Contender | None:
@@ -62,12 +65,12 @@ def _on_speed(study: Study) -> str:
             f"{second.values['relative'].mean:.2f}× sooner than the next, {second.label}, "
             f"in {_iterations(first)} iterations against {_iterations(second)}."
         )
-    fewest, *_, most = _ranked(study, "iterations_to_goal")
-    counts = f"{_iterations(fewest)} iterations"
-    if _iterations(most) != _iterations(fewest):
-        counts = f"from {counts} ({fewest.label}) to {_iterations(most)} ({most.label})"
+    first, second = _ranked(study, "iterations_to_goal")[:2]
     doubt = "No clear winner on speed" if timings >= FEWEST_TIMINGS else "Too few timings to judge"
-    return f"{doubt}: reaching {goal} took {counts}."
+    return (
+        f"{doubt}; the fewest iterations to {goal} were {_iterations(first)} for {first.label} "
+        f"and {_iterations(second)} for {second.label}."
+    )
 
 
 def _on_quality(study: Study) -> str:
@@ -88,4 +91,4 @@ def _iterations(contender: Contender) -> str:
 
 
 def _decibels(psnr: float) -> str:
-    return f"{psnr:.2f} dB" if math.isfinite(psnr) else "an exact fit"
+    return f"{psnr:.2f} dB" if psnr < EXACT_DB else "an exact fit"

@@ -1,0 +1,30 @@
+"""`nmfimg apply`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nmfimg.cli import options, types
+from nmfimg.cli.stacks import run_on_stack
+
+
+@click.command(
+    cls=options.GroupedCommand, short_help="Find the weights of new data on saved parts."
+)
+@click.argument("parts", type=types.PATH)
+@click.argument("inputs", nargs=-1, type=types.PATH, metavar="INPUT...")
+@options.out_dir("Where the results go.", required=True)
+@options.axis
+@options.residual
+@options.force
+@options.stack_reading
+@options.group("Method", *options.noise)
+@options.group("Output", *options.reporting)
+def apply(parts: Path, inputs: tuple[Path, ...], **values: Any) -> None:
+    """Fit each new image with the parts that `nmfimg parts` saved, which stay as they are.
+
+    PARTS is that command's factors.npz, or its folder. The INPUTs are read as it reads them.
+    """
+    saved = parts / "factors.npz" if parts.is_dir() else parts
+    run_on_stack("apply", inputs, values | {"parts": saved})
