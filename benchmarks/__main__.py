@@ -21,6 +21,7 @@ NAMES = [
     "missing",
     "losses",
     "reuse",
+    "unmixing",
     "starts",
     "pictures",
 ]

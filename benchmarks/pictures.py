@@ -57,6 +57,8 @@ def run(data, out):
         pair.paste(Image.open(f"{folder}/after.png"), (610, 0))
         pair.save(out / "before-after.jpg", quality=88)
         print(call(NMFIMG, "compare", "camera.png", "--rank", 64, cwd=samples).stdout.decode())
+        call(NMFIMG, "unmix", samples / "dyes.tif", "--rank", 3, "--out-dir", f"{folder}/dyes")
+        Image.open(f"{folder}/dyes/plot.png").convert("RGB").reduce(2).save(out / "unmix.png")
         report(samples / "text.png", folder, out)
 
 

@@ -1,6 +1,7 @@
 """Generated data whose truth is known. The tests use them too."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 
 def planted(rng, shape, rank, power=3):
@@ -37,3 +38,37 @@ def as_columns(frames):
 def divergence(M, V):
     M, V = np.asarray(M, float), np.asarray(V, float).clip(1e-30)
     return float(np.sum(M * np.log(np.where(M > 0, M, 1) / V) - M + V))
+
+
+def cells(rng, background, count=8, side=64, frames=300):
+    """Photon counts of flashing cells, pixels × frames, and each cell's footprint as a row."""
+    y, x = np.indices((side, side)).reshape(2, 1, -1)
+    places = (
+        (rng.permutation(16)[:count, None] // [4, 1] % 4 + rng.uniform(0.2, 0.8, (count, 2)))
+        * side
+        / 4
+    )
+    footprints = np.exp(-((y - places[:, :1]) ** 2 + (x - places[:, 1:]) ** 2) / 18)
+    spikes = (rng.random((count, frames)) < 0.03) * rng.uniform(600, 2400, (count, 1))
+    traces = np.array([np.convolve(row, 0.85 ** np.arange(30))[:frames] for row in spikes])
+    return rng.poisson(background + footprints.T @ traces).astype(np.float32), footprints
+
+
+def mixture(rng, spectra, kind, pixels=10_000, decibels=35):
+    """Shaded mixtures, pixels × bands, and their abundances. `kind` is pure, mixed or rare."""
+    concentrations = np.full(len(spectra), 0.3)
+    concentrations[0] = 0.02 if kind == "rare" else 0.3
+    abundances = rng.dirichlet(concentrations, 6 * pixels if kind == "mixed" else pixels)
+    abundances = abundances[abundances.max(axis=1) <= (0.75 if kind == "mixed" else 1)][:pixels]
+    clean = abundances @ spectra * rng.uniform(0.5, 1.2, (len(abundances), 1))
+    return with_noise(rng, clean, decibels), abundances
+
+
+def matched_angles(found, truth):
+    """In degrees, for each true row; and which found row is its match."""
+    found, truth = (
+        X / np.linalg.norm(X, axis=1, keepdims=True).clip(1e-30) for X in (found, truth)
+    )
+    angles = np.degrees(np.arccos((truth @ found.T).clip(-1, 1)))
+    rows, matches = linear_sum_assignment(angles)
+    return angles[rows, matches], matches

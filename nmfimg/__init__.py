@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from nmfimg.core.api import factorize, kkt_residual, nndsvd, project
     from nmfimg.core.result import HistoryRow, RankScore, Result, StopReason
+    from nmfimg.core.unmixing import unmix
     from nmfimg.estimator import NMF as NMF
     from nmfimg.pipeline.read import read
 
@@ -25,6 +26,7 @@ __all__ = [
     "nndsvd",
     "project",
     "read",
+    "unmix",
 ]
 
 
@@ -33,7 +35,7 @@ def __getattr__(name: str) -> object:
     if name == "NMF":
         return import_module("nmfimg.estimator").NMF
     if name in __all__:
-        for module in ("core.api", "core.result", "pipeline.read"):
+        for module in ("core.api", "core.result", "core.unmixing", "pipeline.read"):
             if name in (names := vars(import_module(f"nmfimg.{module}"))):
                 return names[name]
     raise AttributeError(f"module 'nmfimg' has no attribute {name!r}")

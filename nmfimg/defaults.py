@@ -35,3 +35,8 @@ INPUT_SUFFIXES = {
     *(".jpe", ".jfif", ".mpo", ".apng", ".gif", ".avif", ".heic", ".heif", ".hif"),
     *(".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm"),
 }
+
+
+def start_for(sparsity: float) -> str:
+    """Successive projection begins from single pixels, which is near to where sparse parts end."""
+    return "spa" if sparsity else INIT

@@ -1,4 +1,4 @@
-"""Stacks with known parts. `python tests/planted.py FILE.tif` writes the sample stack."""
+"""Stacks with known parts. `python tests/planted.py FOLDER` writes the sample stack and cube."""
 
 import itertools
 import sys
@@ -31,7 +31,22 @@ def swimmer():
     return (255 * stack).astype(np.uint8), limbs.reshape(16, 32, 32)
 
 
+def cube(side=64, bands=24):
+    """Three dyes in overlapping patterns, as photon counts: bands × y × x."""
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:side, :side] / side - 0.5
+    radius = np.hypot(x, y)
+    maps = [
+        np.exp(-(((radius - 0.33) / 0.07) ** 2)),
+        np.exp(-((np.hypot(x + 0.1, y + 0.08) / 0.2) ** 4)),
+        np.sin(9 * (x - 0.6 * y)).clip(0) ** 2,
+    ]
+    steps = np.arange(bands) - np.array([[5], [9], [14]])
+    spectra = np.exp(-((steps / np.where(steps < 0, 3, 6)) ** 2)) * [[210], [160], [130]]
+    return rng.poisson(np.einsum("kb,kyx->byx", spectra, maps)).astype(np.uint16)
+
+
 if __name__ == "__main__":
-    tifffile.imwrite(
-        sys.argv[1], blobs()[0], imagej=True, compression="zlib", metadata={"axes": "TYX"}
-    )
+    for name, stack, axes in ("blobs", blobs()[0], "TYX"), ("dyes", cube(), "CYX"):
+        path = f"{sys.argv[1]}/{name}.tif"
+        tifffile.imwrite(path, stack, imagej=True, compression="zlib", metadata={"axes": axes})

@@ -16,16 +16,16 @@ def classic_steps(Z, known, U, V, alpha, beta, gamma):
         yield X, Y, U, V
 
 
-def block_update(M, H, U, L, rho, iterations, l1=0):
-    """ADM on min ½‖M − XH‖² + l1·ΣX subject to X = U ≥ 0."""
+def block_update(M, H, U, L, rho, iterations):
+    """ADM on min ½‖M − XH‖² subject to X = U ≥ 0."""
     for a in [2] * (iterations - 1) + [1]:
-        X = np.linalg.solve(H @ H.T + rho * np.eye(len(H)), (M @ H.T - l1 + rho * (U - L)).T).T
+        X = np.linalg.solve(H @ H.T + rho * np.eye(len(H)), (M @ H.T + rho * (U - L)).T).T
         T = a * X + (1 - a) * U + L
         U, L = np.maximum(T, 0), np.minimum(T, 0)
     return U, L
 
 
-def accelerated_steps(M, W, H, known=True, l1=0):
+def accelerated_steps(M, W, H, known=True):
     """Each (W, H) of the default solver, at a rank that is not high."""
 
     def unit(A):
@@ -35,21 +35,21 @@ def accelerated_steps(M, W, H, known=True, l1=0):
     L, D = [0 * U[0], 0 * U[1]], [0, 0]
     beta, ceiling, decay, errors = 0, tuning.LARGEST_BETA, 1, [np.inf]
 
-    def update(side, Z, fixed, l1):
+    def update(side, Z, fixed):
         rho = tuning.RHO + (tuning.FIRST_RHO - tuning.RHO) * tuning.RHO_DECAY ** (len(errors) - 1)
         T = U[side] + tuning.WARM_START_REACH * beta * D[side] + decay * L[side]
         previous = U[side]
         U[side], L[side] = block_update(
-            Z, fixed.T, np.maximum(T, 0), np.minimum(T, 0), rho, tuning.INNER_ITERATIONS, l1
+            Z, fixed.T, np.maximum(T, 0), np.minimum(T, 0), rho, tuning.INNER_ITERATIONS
         )
         if len(errors) > 1:
             D[side] = (1 + tuning.TURN) * (U[side] - previous) - tuning.TURN * D[side]
 
     while True:
         Z = np.where(known, M, W @ H)
-        update(0, Z, unit(np.maximum(0, U[1] + beta * D[1])), l1)
+        update(0, Z, unit(np.maximum(0, U[1] + beta * D[1])))
         W = unit(np.maximum(0, U[0] + beta * D[0]))
-        update(1, Z.T, W, 0)
+        update(1, Z.T, W)
         H = U[1].T
         yield W, H
 

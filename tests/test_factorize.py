@@ -166,7 +166,7 @@ def test_a_given_start_is_used_and_not_modified(solver, scale):
         (SMALL, {"tol": 10**400}, "tol must be"),
         (SMALL, {"sparsity": None}, "sparsity must be"),
         (SMALL, {"solver": None}, "solver must be"),
-        (SMALL, {"init": None}, "init must be"),
+        (SMALL, {"init": 3}, "init must be"),
         (SMALL, {"seed": 1.5}, "seed must be"),
         (SMALL, {"callback": 1}, "callback must be"),
         (SMALL, {"keep_fill": "no"}, "keep_fill must be"),

@@ -39,21 +39,20 @@ def test_classic_follows_the_textbook_iterate_by_iterate(share_known):
     np.testing.assert_allclose(result.W @ result.H, W @ H, atol=1e-9)
 
 
-@pytest.mark.parametrize(("share_known", "sparsity"), [(1, 0), (0.997, 0), (1, 0.3)])
-def test_adm_follows_its_formulas_iterate_by_iterate(share_known, sparsity):
+@pytest.mark.parametrize("share_known", [1, 0.997])
+def test_adm_follows_its_formulas_iterate_by_iterate(share_known):
     known = np.random.default_rng(0).random(M.shape) < share_known
     # Scaled to fit what the holes are first filled with, the start needs no further scaling.
     mean = M[known].mean()
     rows, columns = (((M * known).sum(axis) + mean) / (known.sum(axis) + 1) for axis in (1, 0))
     W, H = best_multiple(np.where(known, M, np.outer(rows, columns) / mean), *nmfimg.nndsvd(M, 12))
-    result = nmfimg.factorize(M, 12, (W, H), mask=known, sparsity=sparsity, max_iter=20, tol=0)
+    result = nmfimg.factorize(M, 12, (W, H), mask=known, max_iter=20, tol=0)
 
-    l1 = 0.8 * sparsity**2 * np.linalg.norm(M) / np.sqrt(W.size)
-    pairs = list(islice(accelerated_steps(M, W, H, known, l1), 20))
+    pairs = list(islice(accelerated_steps(M, W, H, known), 20))
     errors = [true_error(M, *pair, known) for pair in pairs]
     assert share_known < 1 or (np.diff(errors) > 0).any(), "a cut of β should be covered"
     np.testing.assert_allclose([row.relative_error for row in result.history[1:]], errors, 1e-8)
-    W, H = pairs[-1 if sparsity else np.argmin(errors)]
+    W, H = pairs[np.argmin(errors)]
     np.testing.assert_allclose(result.W @ result.H, W @ H, atol=1e-8)
 
 
@@ -165,7 +164,7 @@ def test_sparsity_adds_zeros_at_any_scale(solver):
     shares = [
         [
             (nmfimg.factorize(M * scale, 10, solver=solver, sparsity=s).W == 0).mean()
-            for s in (0, 0.5, 1)
+            for s in (0, 0.3, 0.6)
         ]
         for scale in (1, 1e4)
     ]

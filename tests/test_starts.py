@@ -116,8 +116,17 @@ def test_spa_matches_pivoted_qr():
     rows = scipy.linalg.qr(U.T, pivoting=True)[2][:10]
     mixing = np.maximum(0, U @ np.linalg.inv(U[rows]))
     W, H = start("spa", M, 10)
-    np.testing.assert_allclose(W, mixing / mixing.sum(axis=1, keepdims=True), atol=1e-8)
+    mixtures = mixing @ H
+    scales = (mixtures * approximation).sum(axis=1) / (mixtures**2).sum(axis=1)
+    np.testing.assert_allclose(W, mixing * scales[:, None], atol=1e-8)
     np.testing.assert_allclose(H, np.maximum(0, approximation[rows]), atol=1e-6)
+
+
+def test_spa_is_exact_on_a_separable_matrix_whose_weights_sum_to_less_than_one():
+    rng = np.random.default_rng(0)
+    weights = np.vstack([np.eye(5), rng.dirichlet(np.ones(5), 80) * rng.random((80, 1))])
+    separable = rng.permutation(weights) @ rng.random((5, 40))
+    np.testing.assert_allclose(np.matmul(*start("spa", separable, 5)), separable, atol=1e-9)
 
 
 def test_random_is_uniform_with_the_mean_of_the_matrix():

@@ -85,7 +85,7 @@ def test_every_record_has_the_documented_keys(a):
         *records("factor", "no.png", "neither.png", code=1),
         *(
             records(name, "no", "--out-dir", "x", code=1)[0]
-            for name in {*cli.commands} - {"export", "apply"}
+            for name in {*cli.commands} - {"export", "apply", "unmix"}
         ),
         *records("export", "a.png.nmf64.npz", "-o", "x.csv"),
     ]

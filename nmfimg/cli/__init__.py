@@ -17,6 +17,7 @@ from nmfimg.cli.export import export
 from nmfimg.cli.factor import factor
 from nmfimg.cli.parts import parts
 from nmfimg.cli.reconstruct import reconstruct
+from nmfimg.cli.unmix import unmix
 from nmfimg.errors import describe
 
 EXIT_INTERRUPTED = 130
@@ -38,7 +39,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[factor, compare, parts, apply, reconstruct, export],
+    commands=[factor, compare, parts, unmix, apply, reconstruct, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="nmfimg")

@@ -129,7 +129,8 @@ class _Tally:
         return self.counts.keys() == {"skipped"}
 
     def _skipped_line(self) -> str:
-        return f"{_some_of(self._skipped)}: several frames; --frame 0 takes the first"
+        advice = "choose with --frame 0 or --channel 0"
+        return f"{_some_of(self._skipped)}: several frames or channels; {advice}"
 
 
 def _some_of(names: list[str]) -> str:

@@ -141,9 +141,10 @@ def summary(record: "Record") -> list[str]:
         return [f"{record.input}: unchanged (--force computes it again): {record.output}"]
     size, flawless = f"{record.width}×{record.height}", "identical to the input"
     if record.images:
+        noun = "band" if (record.settings or {}).get("spectral") else "image"
         # `parts` scores the product, not a picture that could be compared with the input.
         size, flawless = (
-            f"{record.images} image{'s' * (record.images > 1)} of {size}",
+            f"{record.images} {noun}{'s' * (record.images > 1)} of {size}",
             "exact to rounding",
         )
     size += f" along axis {record.axis}" if record.axis else ""
@@ -159,7 +160,12 @@ def summary(record: "Record") -> list[str]:
     chosen = " (auto)" * bool(record.rank_scores)
     lines = [f"{record.input}: {size}, rank {record.rank}{chosen}, {quality}", f"  {work}"]
     if record.objective is not None and record.settings:
-        lines.append(f"  {_OBJECTIVES[record.settings['loss']]} {record.objective:.6g}")
+        name = (
+            "penalised error"
+            if record.settings["sparsity"]
+            else _OBJECTIVES[record.settings["loss"]]
+        )
+        lines.append(f"  {name} {record.objective:.6g}")
     if record.held_out_error is not None:
         lines.append(
             f"  error {record.relative_error:.2%} on the known pixels, "

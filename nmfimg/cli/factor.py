@@ -50,7 +50,13 @@ _JOB_OPTIONS = (
 )
 @options.force
 @options.group("Reading", *options.reading, options.max_pixels(defaults.MAX_PIXELS))
-@options.group("Method", *options.noise, options.init, options.solver, *options.tuning)
+@options.group(
+    "Method",
+    *options.noise,
+    options.init(defaults.INIT, defaults.INIT),
+    options.solver,
+    *options.tuning,
+)
 @options.group(
     "Output",
     click.option(

@@ -66,6 +66,9 @@ noise = (
     ),
     _valued("--weights", types.PATH, "FILE", "Inverse variances, with 0 for a missing pixel."),
 )
+density = click.option(
+    "--density", is_flag=True, help="It is transmitted light: unmix its optical density."
+)
 residual = click.option("--residual", is_flag=True, help="Also write input - WH, as a float TIFF.")
 axis = click.option(
     "--axis",
@@ -73,9 +76,13 @@ axis = click.option(
     metavar="A",
     help="The axis that gives the columns: T, C, Z or a number. [default: the only one]",
 )
-init = click.option(
-    "--init", type=types.INIT, default=defaults.INIT, show_default=True, help="How W and H begin."
-)
+
+
+def init(default: str | None, shown: str) -> Decorator:
+    help_text = f"How W and H begin. [default: {shown}]"
+    return click.option("--init", type=types.INIT, default=default, help=help_text)
+
+
 solver = click.option(
     "--solver",
     type=types.SOLVER,
@@ -83,8 +90,9 @@ solver = click.option(
     show_default=True,
     help="The alternating direction method (ADM), accelerated or as in the textbook.",
 )
+seed = _valued("--seed", _INDEX, "N", "Seed of every random draw.", 0)
 tuning = (
-    _valued("--seed", _INDEX, "N", "Seed of every random draw.", 0),
+    seed,
     _valued("--max-iter", COUNT, "N", "Most iterations.", defaults.MAX_ITER),
     _valued(
         "--tol",
@@ -213,6 +221,7 @@ def check_settings(values: dict[str, Any], solvers: Sequence[str]) -> None:
     refuse(values.get("weights") and loss != "squared", f"Give either --weights or --loss {loss}.")
     refuse(values.get("weights") and values.get("resize"), "Give either --weights or --resize.")
     if loss == "poisson":
+        refuse(values.get("density"), "Give either --density or --loss poisson.")
         refuse("adm-classic" in solvers, "--solver adm-classic has no --loss poisson.")
         refuse(values.get("sparsity"), "Give either --sparsity or --loss poisson.")
     refuse(

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from nmfimg import defaults
 from nmfimg.cli import options, types
 from nmfimg.cli.stacks import run_on_stack
 
@@ -30,7 +31,13 @@ from nmfimg.cli.stacks import run_on_stack
 )
 @options.force
 @options.stack_reading
-@options.group("Method", *options.noise, options.init, options.solver, *options.tuning)
+@options.group(
+    "Method",
+    *options.noise,
+    options.init(None, f"{defaults.INIT}; with --sparsity, spa"),
+    options.solver,
+    *options.tuning,
+)
 @options.group("Output", options.residual, options.kkt, *options.reporting)
 def parts(inputs: tuple[Path, ...], **values: Any) -> None:
     """Factor many images together, each as one column, into shared parts and their weights.
@@ -38,4 +45,5 @@ def parts(inputs: tuple[Path, ...], **values: Any) -> None:
     The INPUTs are images and folders, or stacks, cubes and videos. For --rank, the
     shorter side is the number of images, or of pixels if that is smaller.
     """
+    values["init"] = values["init"] or defaults.start_for(values["sparsity"])
     run_on_stack("parts", inputs, values | {"rank": values["rank"] or "auto"})

@@ -1,21 +1,27 @@
-"""`apply`: the weights of new images on parts that were saved."""
+"""`apply`: the weights of new images on saved parts, or of a new cube on known spectra."""
 
-import math
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from nmfimg.arrays import Array, row_blocks
+from nmfimg.arrays import Array
+from nmfimg.commands import unmix
 from nmfimg.commands.stack_job import StackJob, factor_files
 from nmfimg.core.api import project
+from nmfimg.core.diagnostics import relative_error
+from nmfimg.core.unmixing import weights_on
 from nmfimg.errors import InputError, blaming
 from nmfimg.imaging.planes import FactoredPlane
 from nmfimg.outputs import factor_file
 from nmfimg.outputs.factor_file import Factors
 from nmfimg.outputs.record import Record
 from nmfimg.parallel import own_threads
-from nmfimg.pipeline.prepare import prepare
+from nmfimg.pipeline.density import to_density
+from nmfimg.pipeline.prepare import Matrices, prepare
 from nmfimg.pipeline.settings import Watcher
+from nmfimg.pipeline.spectra_table import Spectra, read_spectra
 from nmfimg.pipeline.stack import Stack
 
 
@@ -23,11 +29,25 @@ from nmfimg.pipeline.stack import Stack
 def run(job: StackJob, watch: Watcher | None = None) -> Record:
     assert job.settings.parts
     with blaming(job.settings.parts):
-        saved = factor_file.read(job.settings.parts, job.settings.max_pixels)
-        if saved.layout is None:
-            raise InputError(
-                "holds the factors of one picture; apply needs those of `nmfimg parts`"
-            )
+        saved = _read(job.settings.parts, job.settings.max_pixels)
+    if isinstance(saved, Spectra) or saved.spectra:
+        return _on_spectra(job, saved, watch)
+    if job.settings.density:
+        raise InputError("--density needs spectra, but PARTS holds the parts of images")
+    return _on_parts(job, saved, watch)
+
+
+def _read(path: Path, max_pixels: int) -> Factors | Spectra:
+    if not zipfile.is_zipfile(path) and path.suffix.lower() != ".npz":
+        return read_spectra(path)
+    saved = factor_file.read(path, max_pixels)
+    if saved.layout is None:
+        raise InputError("holds the factors of one picture; apply needs those of parts or unmix")
+    return saved
+
+
+def _on_parts(job: StackJob, saved: Factors, watch: Watcher | None) -> Record:
+    assert saved.layout
     job = replace(job, settings=replace(job.settings, color=saved.layout[3] == 3))
     opened = job.open(("factors.npz", "weights.csv"), {"residual.tif": job.residual}, watch)
     if isinstance(opened, Record):
@@ -42,10 +62,44 @@ def run(job: StackJob, watch: Watcher | None = None) -> Record:
             raise InputError("it has data only where the parts have none")
     H = project(stack.pixels, W[stack.seen], weights=stack.weights, loss=job.settings.loss)
 
-    error = _relative_error(stack, W[stack.seen], H)
-    record = matrices.record(job.source, job.settings, *matrices.score([error]))
-    record = replace(record, rank=len(H), init=None, solver=None, seed=None)
+    record = _record(job, matrices, W[stack.seen], H)
     return job.write(opened, record, factor_files(opened, FactoredPlane(W, H, offset)))
+
+
+def _on_spectra(job: StackJob, saved: Factors | Spectra, watch: Watcher | None) -> Record:
+    if isinstance(saved, Factors):
+        if job.settings.density and saved.spectra != "density":
+            raise InputError("--density needs spectra that were found with it")
+        H, job = (
+            saved.planes[0].H,
+            replace(job, settings=replace(job.settings, density=saved.spectra == "density")),
+        )
+        saved = Spectra([], np.arange(H.shape[1]), H)
+    job = replace(job, settings=replace(job.settings, spectral=True))
+    results = "factors.npz", "weights.csv", "abundances.tif"
+    opened = job.open(results, {"residual.tif": job.residual}, watch)
+    if isinstance(opened, Record):
+        return opened
+
+    stack = opened.stack
+    H = saved.in_order_of(len(stack.names), opened.files.coordinates)
+    if job.settings.density:
+        to_density(stack)
+    matrices = prepare(stack, job.settings, offset=0.0)
+    weights = (
+        stack.weights
+        if stack.weights is None
+        else np.broadcast_to(stack.weights, stack.pixels.shape)
+    )
+    W = weights_on(stack.pixels, H, weights, job.settings.loss)
+    contents = unmix.map_files(opened, *unmix.mapped(stack, W, H), job)
+    return job.write(opened, _record(job, matrices, W, H), contents)
+
+
+def _record(job: StackJob, matrices: Matrices, W: Array, H: Array) -> Record:
+    error = relative_error(matrices.scene.pixels, W, H, matrices.scene.weights)
+    record = matrices.record(job.source, job.settings, *matrices.score([error]))
+    return replace(record, rank=len(H), init=None, solver=None, seed=None)
 
 
 def _differences(stack: Stack, saved: Factors) -> list[str]:
@@ -76,16 +130,3 @@ def _differences(stack: Stack, saved: Factors) -> list[str]:
     if new and old and not np.allclose(new, old, rtol=0.01):
         notes.append(f"its pixels are {old[0] / new[0]:.3g} times as wide as the parts'")
     return notes
-
-
-def _relative_error(stack: Stack, W: Array, H: Array) -> float:
-    """Weighted, and over the known entries."""
-    misfit = whole = 0.0
-    for rows in row_blocks(stack.pixels.shape):
-        values, weights = (
-            stack.pixels[rows].astype(float),
-            1 if stack.weights is None else stack.weights[rows],
-        )
-        misfit += np.nansum(weights * (values - W[rows] @ H) ** 2)
-        whole += np.nansum(weights * values**2)
-    return math.sqrt(misfit / (whole or 1.0))

@@ -52,7 +52,10 @@ class StackJob:
         """The stack, or the stored record if there is nothing to do."""
         with ExitStack() as keeper:
             files = StackFiles(
-                self.paths, self.settings, keeper, may_be_one=bool(self.settings.parts)
+                self.paths,
+                self.settings,
+                keeper,
+                may_be_one=bool(self.settings.parts) and not self.settings.spectral,
             )
             outputs = OutputSet(
                 record_path=self.out_dir / FOLDER_RECORD,
@@ -86,11 +89,13 @@ class StackJob:
         )
 
 
-def factor_files(opened: Opened, plane: FactoredPlane) -> dict[str, bytes]:
+def factor_files(
+    opened: Opened, plane: FactoredPlane, spectra: str | None = None
+) -> dict[str, bytes]:
     """`plane` has a row for every pixel."""
     stack = opened.stack
     factors = factor_file.Factors(
-        [plane], stack.dtype, stack.metadata, stack.holes, stack.layout, stack.names
+        [plane], stack.dtype, stack.metadata, stack.holes, stack.layout, stack.names, spectra
     )
     contents = {
         "factors.npz": factor_file.encode(factors),

@@ -26,7 +26,7 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.core import block, tuning
-from nmfimg.core.linalg import column_norms, energy, positive_part
+from nmfimg.core.linalg import column_norms, energy, mean_turn, positive_part
 from nmfimg.core.loss import Loss
 from nmfimg.core.matrix import Products
 from nmfimg.core.result import Iterate, Pair
@@ -112,7 +112,7 @@ class _Pace(NamedTuple):
 
 class Adm:
     def __init__(self, W: Array, Ht: Array, l1: float = 0.0) -> None:
-        """`l1` weights the sum of W's entries, for unit-length rows of H."""
+        """`l1` is the λ of `sparsity.py`."""
         self._w, self._h = (
             _Factor(U, np.zeros_like(U), np.zeros_like(U)) for U in _each_with_the_magnitude(W, Ht)
         )
@@ -131,22 +131,24 @@ class Adm:
         MHt = M.times(Ht) - self._l1 if self._l1 else M.times(Ht)
         T = w.warm_start(beta, decay, self._W_lengths / H_lengths)
         self._w = w = w.after(
-            block.update(T, MHt, _ridged(HHt, loss, H_lengths), rho, count), is_leap=not beta
+            block.update(T, MHt, _ridged(HHt, loss.ridge, H_lengths), rho, count), is_leap=not beta
         )
 
         W, WtW, self._W_lengths = w.extrapolated(beta)
         MtW = M.transposed_times(W)
         T = h.warm_start(beta, decay, H_lengths / self._W_lengths)
-        G = _ridged(WtW, loss, self._W_lengths)
+        G = _ridged(WtW, loss.ridge + (self._l1 and self._l1 * W.sum(axis=0)), self._W_lengths)
         self._h = h = h.after(block.update(T, MtW, G, rho, count), is_leap=not beta)
 
         objective = loss.objective(W, h.U, Products(MtW, WtW))
         self._pace = self._pace.after(objective / self._objective if self._objective else 1.0)
+        turn = mean_turn(W, self._pair[0]) if self._l1 else 0.0
         self._pair, self._objective = (W, h.U), objective
 
         size = energy(w.U) + energy(h.U) or 1.0
         primal_residual = math.sqrt((w.infeasibility + h.infeasibility) / size)
-        return Iterate(W, h.U, objective, primal_residual, math.sqrt((w.change + h.change) / size))
+        factor_change = math.sqrt((w.change + h.change) / size)
+        return Iterate(W, h.U, objective, primal_residual, factor_change, turn=turn)
 
     def replace(self, components: Array, W: Array, Ht: Array) -> None:
         kept = ~components
@@ -169,14 +171,14 @@ class Adm:
         self._iterations += 1  # Beside a product with M, it costs little.
 
 
-def _ridged(G: Array, loss: Loss, lengths: Array) -> Array:
+def _ridged(G: Array, ridge: float | Array, lengths: Array) -> Array:
     """The penalty λ‖u‖ on a component of length l acts as a ridge of λ/l.
 
     It is capped, so that a component which has faded can grow again.
     """
-    if not loss.ridge:
+    if isinstance(ridge, float) and not ridge:
         return G
-    return np.asarray(G + np.diag(np.minimum(loss.ridge / lengths, tuning.LARGEST_RIDGE)))
+    return np.asarray(G + np.diag(np.minimum(ridge / lengths, tuning.LARGEST_RIDGE)))
 
 
 def inner_iterations(shape: tuple[int, int], rank: int) -> int:

@@ -21,7 +21,14 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.core import tuning
-from nmfimg.core.linalg import column_norms, energy, positive_part, reciprocal, shifted_inverse
+from nmfimg.core.linalg import (
+    column_norms,
+    energy,
+    mean_turn,
+    positive_part,
+    reciprocal,
+    shifted_inverse,
+)
 from nmfimg.core.loss import Loss
 from nmfimg.core.pairs import balanced
 from nmfimg.core.result import Iterate
@@ -59,25 +66,28 @@ class ClassicAdm:
         shrinkage = self.l1 * column_norms(V.T) if self.l1 else 0.0
         U = positive_part(X + (Lambda - shrinkage) / alpha)
         V = positive_part(Y + Pi / beta)
+        if self.l1:  # The same term shortens each row of V.
+            cuts = self.l1 * U.sum(axis=0) / beta * reciprocal(column_norms(V.T))
+            V *= positive_part(1 - cuts)[:, None]
         Lambda = Lambda + gamma * alpha * (X - U)
         Pi = Pi + gamma * beta * (Y - V)
 
         size = energy(U) + energy(V) or 1.0
         primal_residual = math.sqrt((energy(X - U) + energy(Y - V)) / size)
         factor_change = math.sqrt((energy(U - self.U) + energy(V - self.V)) / size)
+        shortening = self.l1 and self.l1 * U.sum(axis=0) * reciprocal(column_norms(V.T))
         # Penalties that are too large barely move the factors, which looks like convergence.
         unbalanced = _descent(X, MYt - shrinkage - ridge * X, YYt)
-        unbalanced += _descent(Y.T, XtM.T - ridge * Y.T, XtX)
-        # With the L1 term on W alone, magnitude drifts from W to H for ever.
-        is_drifting = self.l1 and not (self.alpha or self.beta)
-        dual_residual = 0.0 if is_drifting else math.sqrt(unbalanced / M.energy)
+        unbalanced += _descent(Y.T, XtM.T - (ridge + shortening) * Y.T, XtX)
+        dual_residual = math.sqrt(unbalanced / M.energy)
 
+        turn = mean_turn(U, self.U) if self.l1 else 0.0
         self.X, self.Y, self.U, self.V, self.Lambda, self.Pi = X, Y, U, V, Lambda, Pi
         if not self.l1:  # A small α would make the threshold l1/α wipe out U.
             halvings = tuning.CLASSIC_HALVINGS / len(Y)
             self.rho = max(tuning.CLASSIC_LAST_RHO, self.rho * 0.5**halvings)
         objective = loss.objective(U, V.T)
-        return Iterate(U, V.T, objective, primal_residual, factor_change, dual_residual)
+        return Iterate(U, V.T, objective, primal_residual, factor_change, dual_residual, turn)
 
     def replace(self, components: Array, W: Array, Ht: Array) -> None:
         W, Ht = balanced(W, Ht)

@@ -25,7 +25,7 @@ from nmfimg.core.stopping import Limits
 def factorize(
     M: ArrayLike,
     rank: int | Literal["auto"],
-    init: str | tuple[ArrayLike, ArrayLike] = defaults.INIT,
+    init: str | tuple[ArrayLike, ArrayLike] | None = None,
     solver: str = defaults.SOLVER,
     seed: int | None = 0,
     max_iter: int = defaults.MAX_ITER,
@@ -56,7 +56,7 @@ def factorize(
         rank: The number of components, from 1 to the shorter side of M; or "auto", for the
             one that best predicts held-out entries.
         init: "nndsvd", "nndsvda", "nndsvdar", "nnsvd-lrc", "spa" or "random"; or your own
-            pair (W0, H0), of any scale.
+            pair (W0, H0), of any scale. None is "nndsvd", or "spa" with sparsity.
         solver: "adm", the accelerated alternating direction method, or the textbook
             "adm-classic".
         seed: Seeds the randomized SVD and the random starts. None takes a fresh seed.
@@ -97,6 +97,7 @@ def factorize(
     """
     began = time.perf_counter()
     method = Method(solver, sparsity, alpha, beta, gamma)
+    init = defaults.start_for(method.sparsity) if init is None else init
     limits = _limits(max_iter, max_time, target_error, tol)
     flags = {"kkt": kkt == "end" or kkt, "keep_fill": keep_fill, "in_place": in_place}
     for name, flag in (

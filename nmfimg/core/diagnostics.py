@@ -1,9 +1,11 @@
-"""What the SVD says of a matrix: the limit that it sets, and whether the data are signed."""
+"""Measures of a matrix: the limit that the SVD sets, whether it is signed, and a fit's error."""
+
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nmfimg.arrays import Array
+from nmfimg.arrays import Array, row_blocks
 from nmfimg.core import tuning
 from nmfimg.core.coarse import Coarse
 from nmfimg.core.data import Data
@@ -63,3 +65,16 @@ def truncated_svd(M: ArrayLike, rank: int) -> tuple[Array, Array]:
     sketch = Sketch(data.matrix(), width, np.random.default_rng(0), power_steps=3)
     U, s, V = sketch.triplets(sketch.A.shape[1])
     return U[:, :rank], np.ldexp((V[:, :rank] * s[:rank]).T, data.exponent)
+
+
+def relative_error(M: Array, W: Array, H: Array, weights: Array | None = None) -> float:
+    """‖M − WH‖/‖M‖, weighted, over the entries that are not NaN."""
+    misfit = whole = 0.0
+    for rows in row_blocks(M.shape, 1 << 16):
+        both = np.stack([M[rows], M[rows] - W[rows] @ H], dtype=float)
+        if weights is not None:
+            both *= np.sqrt(weights[rows])
+        if math.isnan(energy(both)):
+            both[np.isnan(both)] = 0
+        whole, misfit = whole + energy(both[0]), misfit + energy(both[1])
+    return math.sqrt(misfit / (whole or 1.0))

@@ -82,6 +82,11 @@ class Candidates:
         merits = self.gains * rng.lognormal(0, tuning.CANDIDATE_LUCK, len(self.gains))
         return self._exchange([int(rng.integers(self._W.shape[1]))], [int(merits.argmax())])
 
+    def in_place_of(self, components: Array) -> Move:
+        """The best candidates, as far as they go."""
+        added = np.argsort(-self.gains)[: np.count_nonzero(components)].tolist()
+        return self._exchange(np.flatnonzero(components)[: len(added)].tolist(), added)
+
     def _exchange(self, dropped: list[int], added: list[int]) -> Move:
         W, Ht, changed = self._W.copy(), self._Ht.copy(), np.zeros(self._W.shape[1], bool)
         W[:, dropped], Ht[:, dropped] = self._new_W[:, added], self._new_Ht[:, added]

@@ -9,7 +9,7 @@ import numpy as np
 
 from nmfimg import defaults
 from nmfimg.arrays import Array
-from nmfimg.core import tuning
+from nmfimg.core import sparsity, tuning
 from nmfimg.core.loss import Loss
 from nmfimg.core.result import HistoryRow, Iterate, Pair
 from nmfimg.core.stopping import is_stationary, within
@@ -26,6 +26,8 @@ class Reporting(NamedTuple):
     """That of the data's units, if the rows are to have the loss's own objective."""
     plain_error: Callable[[Array, Array], float] | None = None
     """Measures the error that is logged, if the loss knows nothing of that."""
+    l1: float = 0.0
+    """The λ of `sparsity.py`."""
 
 
 class History:
@@ -54,7 +56,7 @@ class History:
         self.append(Iterate(*start, loss.objective(*start)), loss)
 
     def append(self, iterate: Iterate, loss: Loss) -> HistoryRow:
-        callback, kkt_meter, exponent, plain_error = self._reporting
+        callback, kkt_meter, _, plain_error, _ = self._reporting
         error, is_estimate = loss.logged_error(iterate)
         if plain_error or error <= self._target:  # Only a true error may end a run.
             error, is_estimate = self._true_error(iterate, loss), False
@@ -73,7 +75,7 @@ class History:
             with np.errstate(all="ignore"):  # A run that diverges has vast factors.
                 kkt = kkt_meter(*loss.full_size(iterate.W, iterate.Ht))
             self._began += time.perf_counter() - paused  # Measuring is no part of solving.
-        total = None if exponent is None else loss.total(iterate, exponent)
+        total = self._total(iterate, loss)
         residuals = iterate.primal_residual, iterate.factor_change
         row = HistoryRow(len(self.rows), seconds, error, *residuals, is_estimate, kkt, total)
         self.rows.append(row)
@@ -82,6 +84,10 @@ class History:
         self.is_called_off = isinstance(answer, bool | np.bool_) and bool(answer)
         return row
 
+    def amend(self, pair: Pair, loss: Loss) -> None:
+        """Make this pair the result, with no row of its own."""
+        self._best = Iterate(*pair, loss.objective(*pair)), loss
+
     def best_pair(self) -> Pair:
         """At full size."""
         iterate, loss = self._best
@@ -89,10 +95,16 @@ class History:
 
     def best_scores(self) -> tuple[float, float | None]:
         """The best pair's true error, and its objective if the rows have one."""
-        (iterate, loss), exponent = self._best, self._reporting.exponent
-        return self._true_error(iterate, loss), None if exponent is None else loss.total(
-            iterate, exponent
+        return self._true_error(*self._best), self._total(*self._best)
+
+    def _total(self, iterate: Iterate, loss: Loss) -> float | None:
+        if (exponent := self._reporting.exponent) is None:
+            return None
+        penalty = self._reporting.l1 and 2 * self._reporting.l1 * sparsity.penalty(
+            iterate.W, iterate.Ht
         )
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(loss.total(iterate, penalty), loss.degree * exponent))
 
     def _true_error(self, iterate: Iterate, loss: Loss) -> float:
         if measure := self._reporting.plain_error:

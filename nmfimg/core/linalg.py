@@ -82,3 +82,8 @@ def positive_part(A: Array, out: Array | None = None) -> Array:
 def negative_part(A: Array) -> Array:
     """min(A, 0)."""
     return A.clip(-np.inf, 0.0)
+
+
+def mean_turn(A: Array, before: Array) -> float:
+    """How far the columns have moved on average, at unit length."""
+    return float(column_norms(unit_columns(A) - unit_columns(before)).mean())

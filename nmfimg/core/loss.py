@@ -21,6 +21,8 @@ class Loss:
     has_fixed_matrix = True
     logs_objective = True
     """Otherwise the best iterate need not be that with the lowest logged error."""
+    degree = 2
+    """The power of the data's units that `total` has."""
     ridge = 0.0
     """The solver adds this times Σ‖wⱼ‖‖hⱼ‖ to half the squared error of the matrix that it fits."""
     weigh: Callable[[slice, Array], Array] | None = None
@@ -64,9 +66,9 @@ class Loss:
             return self.matrix.error(*self.full_size(iterate.W, iterate.Ht))
         return iterate.objective
 
-    def total(self, iterate: Iterate, exponent: int) -> float | None:
-        """The objective in its customary units, if it says more than the relative error."""
-        return None
+    def total(self, iterate: Iterate, penalty: float) -> float:
+        """The objective as a sum over the entries, plus a penalty on the matrix that is fitted."""
+        return iterate.objective**2 * self.matrix.energy + penalty
 
     def in_own_units(self, W: Array, Ht: Array) -> Pair:
         """Factors of the data as factors of `matrix`, whose rows and columns may be scaled."""

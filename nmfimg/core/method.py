@@ -1,6 +1,5 @@
 """A solver's name and constants, and how they set it up."""
 
-import math
 from dataclasses import dataclass
 
 from nmfimg import defaults
@@ -20,6 +19,8 @@ class Method:
     alpha: float | None = None
     beta: float | None = None
     gamma: float | None = None
+    l1: float = 0.0
+    """The λ that `sparsity` comes to for this matrix."""
 
     def __post_init__(self) -> None:
         validate.check_choice("solver", self.name, defaults.SOLVERS)
@@ -51,13 +52,10 @@ class Method:
         return pairs.on_pedestal(*start, M) if problem.has_fine_detail else start
 
     def solver(self, start: Pair, problem: Problem) -> Solver:
-        # The typical entry of W, when H's rows have unit length, sets the scale of the L1 term.
-        typical = math.sqrt(problem.matrix.energy / start[0].size)
-        l1 = tuning.STRONGEST_L1 * self.sparsity**2 * typical
         if self.is_accelerated:
-            return Adm(*start, l1)
+            return Adm(*start, self.l1)
         alpha, beta = (penalty and penalty * problem.peak for penalty in (self.alpha, self.beta))
-        return ClassicAdm(*start, l1, alpha, beta, self.gamma)
+        return ClassicAdm(*start, self.l1, alpha, beta, self.gamma)
 
     def search(self, problem: Problem) -> Search | None:
         # A search goes by the squared error alone, so it would undo a penalty.

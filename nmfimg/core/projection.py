@@ -19,6 +19,7 @@ from nmfimg.core.stopping import within
 
 # Added to a unit diagonal, so that parts which repeat each other leave it invertible.
 _RIDGE = 1e-13
+_WEIGHTS_AT_ONCE = 1 << 14
 
 
 def project(M: Array, W: Array, weights: Array | None, loss: str) -> Array:
@@ -50,24 +51,32 @@ def _with_shared_weights(M: Array, W: Array, weights: Array | None) -> Array:
     roots = 1.0 if weights is None else np.sqrt(weights, dtype=float)
     scales = reciprocal(column_norms(W := W * roots))
     W = W * scales
-    if isinstance(M, np.ndarray):
-        F, energies = np.zeros((M.shape[1], W.shape[1])), np.zeros(M.shape[1])
-        for rows in row_blocks(M.shape):
-            some = M[rows].astype(float) if isinstance(roots, float) else M[rows] * roots[rows]
-            F += some.T @ W[rows]
-            energies += np.einsum("ij,ij->j", some, some)
-    else:
-        F, energies = M.T @ W, M.astype(float).power(2).sum(axis=0)
-    G = gram64(W)
-    for some_columns in row_blocks(F.shape, 1 << 15):
-        F[some_columns] = _by_adm(F[some_columns], G, energies[some_columns])
-    return np.asarray(F * scales)
+    G, Ht = gram64(W), np.empty((M.shape[1], W.shape[1]))
+    for columns in row_blocks(Ht.shape, _WEIGHTS_AT_ONCE):
+        F, energies = _products(M[:, columns], W, roots)
+        Ht[columns] = nonnegative_least_squares(F, G, energies)
+    return np.asarray(Ht * scales)
 
 
-def _by_adm(F: Array, G: Array, energies: Array) -> Array:
+def _products(M: Any, W: Array, roots: Array | float) -> tuple[Array, Array]:
+    """MᵀW and the energies of M's columns, in float64, with M's rows scaled by `roots`."""
+    if not isinstance(M, np.ndarray):
+        return M.T @ W, M.astype(float).power(2).sum(axis=0)
+    F, energies = np.zeros((M.shape[1], W.shape[1])), np.zeros(M.shape[1])
+    for rows in row_blocks(M.shape):
+        some = M[rows].astype(float) if isinstance(roots, float) else M[rows] * roots[rows]
+        F += some.T @ W[rows]
+        energies += np.einsum("ij,ij->j", some, some)
+    return F, energies
+
+
+def nonnegative_least_squares(F: Array, G: Array, energies: Array | None) -> Array:
+    """Hᵀ from F = MᵀW and G = WᵀW, for unit-length parts. `energies` are those of M's columns."""
     eigenvalues, vectors = np.linalg.eigh(G)
     whitening = vectors / np.sqrt(eigenvalues.clip(_RIDGE))
     rho = float(np.exp(np.log(eigenvalues.clip(tuning.PROJECTION_LEAST_RHO)).mean()))
+    if energies is None:  # Then the gap is a share of a residual that is taken to be small.
+        energies = (1 + tuning.PROJECTION_GAP) * np.square(F @ whitening).sum(axis=1)
     Ht, open_rows = np.empty_like(F), np.arange(len(F))
     T = positive_part(F @ vectors / (eigenvalues.clip(0) + rho / 100) @ vectors.T)
     for _ in range(tuning.PROJECTION_ROUNDS):

@@ -32,6 +32,8 @@ class Iterate(NamedTuple):
     factor_change: float = 0.0
     dual_residual: float = 0.0
     """The gradient that the constraints do not balance, in the objective's units."""
+    turn: float = 0.0
+    """With sparsity, how far a part has moved. The error hardly shows that."""
 
 
 class HistoryRow(NamedTuple):

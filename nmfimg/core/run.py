@@ -9,7 +9,7 @@ import numpy as np
 
 from nmfimg import defaults
 from nmfimg.arrays import Array
-from nmfimg.core import kkt, pairs, rank, tuning
+from nmfimg.core import kkt, pairs, rank, sparse_descent, tuning
 from nmfimg.core.data import Data
 from nmfimg.core.descent import Descent, Outcome
 from nmfimg.core.history import Callback, Reporting
@@ -58,12 +58,13 @@ def solve(
         None if is_plain else data.exponent,
         None if is_squared else partial(_plain_error, _plain_loss(data, problem.matrix)),
     )
-    if beginning.start:
+    if method.sparsity and data.peak:
+        reporting = reporting._replace(exponent=data.exponent)
+        outcome = sparse_descent.descend(descent, problem, beginning, reporting)
+    elif beginning.start:
         outcome = descent.from_beginning(problem, beginning, reporting)
     else:
-        # The exact factors need not be sparse, unless they are all zero.
-        may_be_exact = not (method.sparsity and data.peak)
-        outcome = descent.from_start(problem, reporting, may_be_exact=may_be_exact)
+        outcome = descent.from_start(problem, reporting, may_be_exact=True)
 
     history, best = outcome.history, outcome.history.best_pair()
     error, total = history.best_scores()

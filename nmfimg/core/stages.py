@@ -25,7 +25,7 @@ class Stage(NamedTuple):
 def own_stage(problem: Problem, method: Method, limits: Limits) -> Stage:
     """That on the problem's own matrix."""
     quarter_gain = min(max(problem.rank / tuning.SMOOTH_RANK, 1), tuning.MOST_QUARTER_GAIN)
-    exact_error = tuning.EXACT * problem.matrix.eps if limits.tol else 0.0
+    exact_error = tuning.EXACT * problem.matrix.eps if limits.tol and not method.sparsity else 0.0
     limits = limits._replace(quarter_gain=quarter_gain, exact_error=exact_error)
     return Stage(problem.loss, limits, method.search(problem))
 

@@ -70,8 +70,10 @@ def spa(problem: Problem) -> Pair:
     chosen = U[rows].astype(np.float64)
     mixing = np.linalg.inv(chosen) if found == problem.rank else np.linalg.pinv(chosen)
     W[:, :found] = np.maximum(0, U @ mixing.astype(U.dtype))
-    W *= reciprocal(W.sum(axis=1, keepdims=True))
     Ht[:, :found] = np.maximum(0, V @ (U[rows] * s).T)
+    # Clipping has made each mixture too bright, unless it is exact.
+    overlaps, energies = np.vecdot(W, (U * s) @ (V.T @ Ht)), np.vecdot(W, W @ (Ht.T @ Ht))
+    W *= positive_part(overlaps * reciprocal(energies))[:, None]
     return W, Ht
 
 

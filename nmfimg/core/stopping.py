@@ -82,6 +82,7 @@ def is_stationary(iterate: Iterate) -> bool:
     return (
         iterate.primal_residual <= tuning.FEASIBLE * iterate.objective
         and iterate.dual_residual <= tuning.STATIONARY * iterate.objective
+        and iterate.turn <= tuning.LARGEST_TURN
     )
 
 

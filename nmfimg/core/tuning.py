@@ -154,11 +154,23 @@ SPA_NEGLIGIBLE = 1e-5
 PEDESTAL_GAIN = 0.3
 """A start with less than this share of a rank-1 fit's error has dealt with any pedestal."""
 
-# Losses (loss.py, method.py)
+# Losses (loss.py)
 REMEASURE = 0.011
 """The error on known entries is measured again when the fit's has moved by this share: 0.1 dB."""
-STRONGEST_L1 = 0.8
-"""The L1 weight at sparsity 1, in typical entries of W. Much more would empty whole components."""
+
+# Sparsity (sparsity.py)
+STRONGEST_L1 = 3.0
+"""λ at sparsity 1, in typical entries of W."""
+LARGEST_TURN = 0.005
+SPARE_PART = 0.5
+SAME_COURSE = 0.99
+LEAST_SIGNAL = 1e-4
+LOST_SHARE = 0.7
+LOST_MARGIN = 1.5
+"""A source is lost if H misses that share of a singular vector's length, and the residual holds
+this many times what the weakest part explains."""
+MOST_RESTARTS = 6
+REFITS = 20
 
 # Weights and missing entries (losses/)
 FEW_HOLES = 0.005
@@ -255,6 +267,36 @@ ADDED_NOISE = 0.3
 """A picture's noise is under that share of its held-out error. This share of it is added."""
 RANK_OUTLIER_RANK = 8
 """Outliers are found at this rank, before one is chosen."""
+
+# The subspace of a cube (unmixing.py, subspace.py)
+MOST_PIXELS = 40_000
+MOST_SATURATED = 0.05
+BRIGHTEST = 1.2
+ODD_SHARE = 0.02
+FAR_MISFIT = 4
+"""That share of the pixels is set aside. One comes back unless its squared misfit is this many
+times the worst of the others'."""
+ROUNDING_MISFIT = 1e-5
+LEAST_NOISE = 1e-4
+NOISE_DIRECTIONS = 4
+PLAIN_NOISE = 1.5
+"""Noise is plain if that many directions beyond the materials' are within this factor."""
+
+# Materials (materials.py)
+PURE_SHARE = 0.003
+TYPICAL_SHARE = 0.035
+"""A spectrum is the mean of that share of the pixels or, where materials vary, of this share."""
+PURITY_ROUNDS = 6
+PURITY_SIGMAS = 2.0
+LIT_SIGMAS = 3
+OUTSIDE_SIGMAS = 3
+OUTSIDE_SHARE = 0.01
+"""The cone is widened if this share of the pixels is that far outside it."""
+LAYER_SIGMAS = 1.2
+FACE_ROUNDS = 25
+FACE_RIDGE = 30
+FURTHEST_MOVE = 1.5
+BRIGHTNESS_RANGE = 5
 
 # Weights on fixed parts (projection.py)
 PROJECTION_GAP = 5e-4

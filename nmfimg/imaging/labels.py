@@ -52,6 +52,14 @@ def position(dataset: Dataset, number: str) -> int:
     return int(number) % count
 
 
+def odd_axis(dataset: Dataset) -> str | None:
+    """The number of the one unlabelled axis of a cube that differs from two equal ones."""
+    shape = dataset.shown_shape
+    odd = [place for place, size in enumerate(shape) if shape.count(size) == 1]
+    is_unlabelled = not set(dataset.axes) & set("CSTZ") and len(shape) == 3
+    return str(odd[0]) if is_unlabelled and len(odd) == 1 and shape[odd[0]] > 1 else None
+
+
 def with_picture_axes(
     dataset: Dataset, axis: str | None, *, expects_rgb: bool, has_channels: bool
 ) -> Dataset:

@@ -40,6 +40,8 @@ class Request:
     nodata: tuple[float, ...] = ()
     axis: str | None = None
     shape: tuple[int, int] | None = None
+    spectral: bool = False
+    """The columns are bands, so of three unlabelled axes they are the one unlike the others."""
 
 
 class View:
@@ -55,6 +57,8 @@ class View:
             request = (
                 replace(request, axis="0") if request == Request(nodata=request.nodata) else request
             )
+        if request.spectral and not (request.axis or request.shape):
+            request = replace(request, axis=labels.odd_axis(dataset))
         dataset = labels.with_picture_axes(
             dataset,
             request.axis,
@@ -272,7 +276,7 @@ def checked(index: int | None, count: int, noun: str, dataset: Dataset | None = 
     choices = f"--{noun} 0 to {count - 1}" if count > 1 else f"--{noun} 0"
     if index is None and count > 1:
         axes = f" (its axes are {dataset.layout()})" if dataset else ""
-        kind = SeveralFrames if noun == "frame" else InputError
+        kind = SeveralFrames if dataset else InputError
         raise kind(f"has {count} {noun}s; choose one with {choices}{axes}")
     if index is not None and index >= count:
         raise InputError(f"has no {noun} {index}; it has {count} ({choices})")

@@ -33,6 +33,8 @@ class Factors:
     layout: tuple[int, int, int, int] | None = None
     """Set by `parts`: each column of WH is an image of this depth, height, width and colours."""
     names: list[str] | None = None
+    spectra: str | None = None
+    """Set by `unmix`: H's rows are spectra of "samples" or of optical "density"."""
 
 
 def encode(factors: Factors) -> bytes:
@@ -67,7 +69,7 @@ def named_arrays(factors: Factors) -> dict[str, Any]:
     if factors.layout:
         arrays |= {"frame_shape": factors.layout[1:3], "names": factors.names}
         arrays |= {"depth": factors.layout[0], "colours": factors.layout[3]} if is_deep else {}
-    return arrays
+    return arrays | ({"spectra": factors.spectra} if factors.spectra else {})
 
 
 def read(path: Path, max_pixels: int | None = None) -> Factors:
@@ -122,8 +124,9 @@ def _factors(archive: Any, max_pixels: int) -> Factors:
         holes = (
             np.unpackbits(packed.astype(np.uint8), count=math.prod(shape)).view(bool).reshape(shape)
         )
+    spectra = str(_extra(archive, "spectra", "U")) if "spectra" in archive else None
     return Factors(
-        planes, np.dtype(dtype), _metadata(archive, np.dtype(dtype)), holes, layout, names
+        planes, np.dtype(dtype), _metadata(archive, np.dtype(dtype)), holes, layout, names, spectra
     )
 
 

@@ -53,6 +53,9 @@ class Settings:
     weights: Path | None = None
     parts: Path | None = None
     """Those that `apply` keeps fixed."""
+    spectral: bool = False
+    """The columns are a cube's bands, as in `unmix`."""
+    density: bool = False
     kkt: bool = False
     color: bool = False
     frame: int | None = None

@@ -91,6 +91,8 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
     if images is None or len(names) < 2 - files.may_be_one or len(shapes) < len(names):
         advice = "for one image, use `nmfimg factor`, and for a cube saved as a matrix, --shape WxH"
         advice = advice if settings.frame is None else "leave out --frame"
+        if settings.spectral:
+            raise InputError("has only one band; for a cube saved as a matrix, give --shape WxH")
         raise InputError(f"parts needs at least two images or frames; {advice}")
     if not settings.resize:
         _require_one_size(names, [shape[1:] for shape in shapes])

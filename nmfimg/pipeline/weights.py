@@ -52,7 +52,7 @@ def _ways_to_read(request: Request, *, is_stack: bool) -> Iterator[tuple[Request
     """The options that choose within the input may not apply to its weights."""
     yield Request(), "picture"
     if is_stack:
-        yield Request(axis=request.axis, shape=request.shape), "stack"
+        yield Request(axis=request.axis, shape=request.shape, spectral=request.spectral), "stack"
     if request.frame is not None or request.channel is not None:
         yield (
             replace(request, dataset=None, nodata=(), color=False),

@@ -127,7 +127,7 @@ def drawable(text: str, longest: int = 70) -> str:
     return text if len(text) <= longest else "…" + text[1 - longest :]
 
 
-def saved(figure: Figure, suffix: str = "png") -> bytes:
+def saved(figure: Figure, suffix: str = "png", dpi: int = 110) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=suffix, dpi=110, metadata={"Date": None})
+    figure.savefig(buffer, format=suffix, dpi=dpi, metadata={"Date": None})
     return buffer.getvalue()

@@ -43,6 +43,15 @@ def weights_csv(
     return csv_bytes(header, rows, for_spreadsheet=True)
 
 
+def spectra_csv(coordinates: "Coordinates | None", spectra: Sequence[Sequence[float]]) -> bytes:
+    """A row for each band, and a column for each material."""
+    title = spreadsheet_text(coordinates.title) if coordinates else "band"
+    bands = coordinates.values if coordinates else range(len(spectra[0]))
+    header = [title, *(f"material_{number}" for number in range(1, len(spectra) + 1))]
+    rows = ([f"{x:.9g}" for x in row] for row in zip(bands, *spectra, strict=True))
+    return csv_bytes(header, rows, for_spreadsheet=True)
+
+
 def spreadsheet_text(text: str) -> str:
     """A cell that no spreadsheet takes for a formula or a number: those get an apostrophe."""
     text = printable(text)

@@ -36,6 +36,7 @@ class Poisson(Loss):
     """Its objective is √(2·divergence/ΣM), which is near the relative error of even noise."""
 
     has_fixed_matrix = logs_objective = False
+    degree = 1
 
     def __init__(self, counts: Any, weights: Array | None = None) -> None:
         """`counts` is an array in row order, or a CSR array."""
@@ -69,8 +70,8 @@ class Poisson(Loss):
         # Below this, the terms above differ only by their rounding.
         return math.sqrt(max(2 * divergence / (self._sum or 1.0), self.matrix.eps))
 
-    def total(self, iterate: Iterate, exponent: int) -> float:
-        return float(np.ldexp(iterate.objective**2 * self._sum / 2, exponent))
+    def total(self, iterate: Iterate, penalty: float) -> float:
+        return iterate.objective**2 * self._sum / 2
 
     def updated_W(self, W: Array, Ht: Array) -> Array:
         if not (self._last and self._last[0] is W and self._last[1] is Ht):

@@ -10,12 +10,6 @@ from nmfimg.core import tuning
 from nmfimg.core.dense import Dense
 from nmfimg.core.loss import Loss
 from nmfimg.core.losses import Beginning, Starter, outliers, squared
-from nmfimg.core.result import Iterate
-
-
-class _Cleaned(Loss):
-    def total(self, iterate: Iterate, exponent: int) -> float:
-        return float(np.ldexp(iterate.objective**2 * self.matrix.energy, 2 * exponent))
 
 
 def begin(
@@ -29,4 +23,4 @@ def begin(
             )
         left_out |= ~known
     np.copyto(stand_in, M, where=~left_out)
-    return Beginning(_Cleaned(Dense(stand_in, has_negatives=True)))
+    return Beginning(Loss(Dense(stand_in, has_negatives=True)))

@@ -108,9 +108,9 @@ class ScaledLoss(Loss):
         self._down, self._across, self._unit = scaled.down, scaled.across, scaled.unit
         self._energy = self.matrix.energy
 
-    def total(self, iterate: Iterate, exponent: int) -> float | None:
+    def total(self, iterate: Iterate, penalty: float) -> float:
         """χ²."""
-        return float(np.ldexp(iterate.objective**2 * self._energy * self._unit, 2 * exponent))
+        return (iterate.objective**2 * self._energy + penalty) * self._unit
 
     def in_own_units(self, W: Array, Ht: Array) -> Pair:
         return W * self._down, Ht * self._across

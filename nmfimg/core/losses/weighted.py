@@ -89,6 +89,9 @@ class Weighted(ScaledLoss):
             self.objective(iterate.W, iterate.Ht)
         return self._last[1]
 
+    def total(self, iterate: Iterate, penalty: float) -> float:
+        return super().total(iterate, self._rho * penalty)
+
     def known_shares(self, W: Array, Ht: Array) -> Array:
         return np.asarray((W * W * (self._weights @ (Ht * Ht))).sum(axis=0) / self._rho)
 
