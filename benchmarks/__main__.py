@@ -22,6 +22,7 @@ NAMES = [
     "losses",
     "reuse",
     "unmixing",
+    "blocks",
     "starts",
     "pictures",
 ]

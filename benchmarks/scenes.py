@@ -72,3 +72,22 @@ def matched_angles(found, truth):
     angles = np.degrees(np.arccos((truth @ found.T).clip(-1, 1)))
     rows, matches = linear_sum_assignment(angles)
     return angles[rows, matches], matches
+
+
+def recording(path, frames, side=512, count=40):
+    """Calcium imaging as a uint16 `.npy`: flashing cells on an uneven background, with noise."""
+    rng, axis = np.random.default_rng(0), np.arange(side)
+    down, across = (
+        np.exp(-((axis - rng.uniform(0, side, (count, 1))) ** 2) / (side / 6)) for _ in "yx"
+    )
+    shapes = np.einsum("ky,kx->kyx", down, across).reshape(count, -1).astype("f4")
+    background = (400 + 200 * np.outer(np.sin(axis / side * 3), axis / side)).ravel().astype("f4")
+    spikes = (rng.random((count, frames)) < 0.01) * rng.uniform(200, 900, (count, 1))
+    traces = np.array([np.convolve(row, 0.9 ** np.arange(50))[:frames] for row in spikes], "f4")
+    with open(path, "wb") as file:
+        header = {"descr": "<u2", "fortran_order": False, "shape": (frames, side, side)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for first in range(0, frames, 100):
+            clean = background + traces[:, first : first + 100].T @ shapes
+            clean += np.sqrt(clean) * rng.standard_normal(clean.shape, "f4")
+            file.write(clean.astype("<u2").tobytes())

@@ -13,7 +13,7 @@ def run(data, out):
         pairs = []
         for photo in common.kodak(data):
             job = compare.CompareJob(
-                photo, Settings(), [rank], [solver], ["nndsvd", "random"], seeds=3
+                photo, Settings(), [rank], [solver], ["nndsvd", "random"], seeds=3, repeats=1
             )
             pairs.append([contender.values for contender in compare.run(job).studies[0].contenders])
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from nmfimg.estimator import NMF as NMF
     from nmfimg.pipeline.read import read
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 # NMF needs an extra, so `import *` leaves it out.
 __all__ = [
     "HistoryRow",

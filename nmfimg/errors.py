@@ -20,6 +20,10 @@ class Overflow(InputError, ValueError):
     """Values too large for their float type, which only a finished fit shows."""
 
 
+class NotInBlocks(InputError, ValueError):
+    """What is asked for needs the whole matrix at once, or more memory even in blocks."""
+
+
 class SeveralFrames(InputError):
     """An animation or a stack, where one picture is needed. A batch skips it."""
 

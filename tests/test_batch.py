@@ -19,6 +19,7 @@ from PIL import Image
 
 from nmfimg.batch import local, loop
 from nmfimg.commands.factor_job import FactorJob
+from nmfimg.memory import available_memory
 from nmfimg.pipeline.settings import Settings
 
 ENDLESS = ("--tol", "0", "--max-iter", "10000000")
@@ -243,7 +244,7 @@ def test_tightest_cgroup_limit_counts(membership, limits):
     for name, text in {"membership": membership, **limits}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text + "\n")
-    assert local.available_memory(Path(), Path("membership")) == 1000
+    assert available_memory(Path(), Path("membership")) == 1000
 
 
 @pytest.mark.parametrize(
@@ -253,7 +254,7 @@ def test_tightest_cgroup_limit_counts(membership, limits):
 def test_jobs_at_once_follow_cpus_and_memory(monkeypatch, cpus, memory, jobs, at_once):
     Image.new("1", (2000, 2000)).save("big.png")
     monkeypatch.setattr("loky.cpu_count", lambda: cpus)
-    monkeypatch.setattr(local, "available_memory", lambda: memory)
+    monkeypatch.setattr("nmfimg.memory.available_memory", lambda: memory)
     monkeypatch.setattr(local.LocalPool, "_new_executor", lambda self: object())
     monkeypatch.setattr(local, "_submit", lambda executor, job: Future())
     pool, job = local.LocalPool(jobs, 100), FactorJob(Path("big.png"), Settings())

@@ -10,7 +10,7 @@ from conftest import ROOT, SAMPLES
 LAYERS = ["cli", "batch", "commands", "pipeline", "outputs", "report", "imaging", "core"]
 LIBRARIES = {
     "cli": {"click", "rich"},
-    "batch": {"loky", "psutil", "distributed"},
+    "batch": {"loky", "psutil", "distributed", "numpy"},
     "commands": {"numpy"},
     "pipeline": {"numpy", "PIL"},
     "outputs": {"numpy", "filelock"},

@@ -233,3 +233,38 @@ def test_a_sparse_matrix_is_never_dense(rng, init):
 def test_bad_input_is_named(rng, options, message):
     with pytest.raises(ValueError, match=message):
         nmfimg.factorize(rng.random(SHAPE) - 0.1, 2, **options)
+
+
+@pytest.mark.parametrize("ratio", [1e4, 1e6, 1e8])
+def test_a_few_heavy_weights_do_not_starve_the_rest(rng, ratio):
+    clean, is_heavy = scenes.planted(rng, (200, 150), 4), rng.random((200, 150)) < 0.002
+    weights = np.where(is_heavy, ratio, 1)
+    result = nmfimg.factorize(clean + rng.normal(0, 0.02 / weights**0.5), 4, weights=weights)
+    assert true_error(clean, *result) < 0.01
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("rank", [1, 3, "auto"])
+def test_robust_follows_a_strong_gain_without_noise(rng, noise, rank):
+    gains = np.linspace(0.6, 1.2, 60)
+    truth, M = (
+        gains * scenes.as_columns(x)
+        for x in scenes.clip(rng, CAMERA[::10, ::10].round(-1), 60, noise=0)
+    )
+    W, H = nmfimg.factorize(M + rng.normal(0, noise, M.shape), rank, loss="robust")
+    assert decibels(truth, W @ H) > 50
+
+
+def test_robust_keeps_sparse_signal_that_its_rank_explains(rng):
+    blocks = scipy.sparse.block_diag(
+        [rng.random((50, 1)) * rng.random(40) for _ in range(5)]
+    ).toarray()
+    sources = np.kron(np.eye(5), np.ones((30, 1)))[:, :4] @ (rng.random((4, 80)) < 0.4) + 0.2
+    for M, rank in (blocks, 5), (sources + rng.normal(0, 0.01, sources.shape), 8):
+        assert nmfimg.factorize(M, rank, loss="robust", only_spikes=False).relative_error < 0.03
+
+
+def test_auto_on_counts_on_few_columns_and_on_zeros(rng):
+    assert nmfimg.factorize(rng.poisson(2 * scenes.planted(rng, (400, 100), 5)), "auto").rank == 5
+    assert nmfimg.factorize(scenes.planted(rng, (2000, 4), 3), "auto").rank == 3
+    assert nmfimg.factorize(np.zeros((400, 100)), "auto").rank == 1

@@ -43,7 +43,8 @@ def test_minerals_come_back_in_their_own_units(data, kind, rank):
     result = unmix(M, rank)
     angles, matches = scenes.matched_angles(result.H, spectra)
     assert angles.mean() < 1.2
-    assert result.H[matches].mean(axis=1) == pytest.approx(0.85 * spectra.mean(axis=1), rel=0.25)
+    shading = result.H[matches].mean(axis=1) / spectra.mean(axis=1)
+    assert 0.7 < shading.min() <= shading.max() < 1.2
     assert np.std(result.abundances[:, matches] - shares) < 0.06
 
 

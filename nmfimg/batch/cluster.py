@@ -1,4 +1,4 @@
-"""A pool on a Dask distributed cluster that shares this machine's file system."""
+"""A Dask distributed cluster that shares this machine's file system, and a pool on it."""
 
 import logging
 import os
@@ -27,15 +27,17 @@ _PATIENCE_SECONDS = 30
 _LOST = "lost the Dask scheduler; run again to resume"
 
 
-class ClusterPool:
-    def __init__(self, address: str, inputs: Inputs, template: FactorJob) -> None:
+class Connection:
+    def __init__(self, address: str, shared_paths: Iterable[Path]) -> None:
         """Connect, and make sure that every worker can run nmfimg and see the files."""
         if not find_spec("distributed"):
             raise InputError("needs the extra 'cluster': pip install distributed")
         import distributed
 
         # Dask and Tornado log a traceback for each call that a closed connection cuts short.
-        logging.disable()
+        # Other loggers stay on: tifffile's tells of damage.
+        for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):
+            logger.handlers, logger.propagate = [logging.NullHandler()], False
         try:
             distributed.comm.get_address_host_port(address)
         except ValueError:
@@ -50,28 +52,13 @@ class ClusterPool:
                 "no Dask scheduler answers there; start one with `dask scheduler`"
             ) from None
         try:
-            self._inspect(_shared_paths(inputs, template))
+            self._inspect(shared_paths)
         except BaseException:
             self.close()
             raise
-        self._executor = self._client.get_executor(pure=False)
-        self._futures: list[Future[Record]] = []
         self._slots = 1
         self._last_count = self._last_seen = 0.0
         self.check()
-
-    def try_submit(self, job: FactorJob) -> Future[Record] | None:
-        if time.monotonic() - self._last_count > 1:
-            self.check()  # Workers come and go.
-        self._futures = [future for future in self._futures if not future.done()]
-        if len(self._futures) >= self._slots:
-            return None
-        try:
-            self._futures.append(self._executor.submit(FactorJob.run, job))
-        except Exception:
-            self.check()
-            raise
-        return self._futures[-1]
 
     def check(self) -> None:
         if self._client.status != "running":
@@ -117,6 +104,26 @@ class ClusterPool:
                     raise InputError(
                         f"{machine} cannot see {path}; the cluster must share this file system"
                     )
+
+
+class ClusterPool(Connection):
+    def __init__(self, address: str, inputs: Inputs, template: FactorJob) -> None:
+        super().__init__(address, _shared_paths(inputs, template))
+        self._executor = self._client.get_executor(pure=False)
+        self._futures: list[Future[Record]] = []
+
+    def try_submit(self, job: FactorJob) -> Future[Record] | None:
+        if time.monotonic() - self._last_count > 1:
+            self.check()  # Workers come and go.
+        self._futures = [future for future in self._futures if not future.done()]
+        if len(self._futures) >= self._slots:
+            return None
+        try:
+            self._futures.append(self._executor.submit(FactorJob.run, job))
+        except Exception:
+            self.check()
+            raise
+        return self._futures[-1]
 
 
 def with_absolute_paths(job: FactorJob) -> FactorJob:

@@ -7,10 +7,9 @@ import time
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from nmfimg import streams
+from nmfimg import memory, streams
 from nmfimg.commands.factor_job import FactorJob
 from nmfimg.outputs.record import Record
 
@@ -48,8 +47,8 @@ class LocalPool:
         busy = [worker for worker in self._workers if worker.is_busy()]
         if len(busy) == self._size:
             return None
-        memory = 0.0 if self._jobs else memory_needed(job)
-        if busy and memory + sum(worker.memory for worker in busy) > self._memory:
+        needed = 0.0 if self._jobs else memory_needed(job)
+        if busy and needed + sum(worker.memory for worker in busy) > self._memory:
             return None
         worker = next((worker for worker in self._workers if worker not in busy), None)
         if worker is None:
@@ -59,7 +58,7 @@ class LocalPool:
         except BrokenExecutor:
             worker.executor = self._new_executor()
             worker.future = _submit(worker.executor, job)
-        worker.memory = memory
+        worker.memory = needed
         return worker.future
 
     def check(self) -> None:
@@ -73,7 +72,7 @@ class LocalPool:
         import loky
 
         cpus = loky.cpu_count()  # Honours affinity and cgroup quotas.
-        self._memory = 0.8 * available_memory()
+        self._memory = memory.budget(None)
         most = self._jobs or min(cpus, int(self._memory / _IDLE_WORKER_BYTES))
         self._size = max(1, min(self._total, most))
         self._threads = max(1, cpus // self._size)
@@ -99,28 +98,6 @@ def memory_needed(job: FactorJob) -> float:
             with opened(job.source, job.settings.max_pixels) as source:
                 pixels = ImageFile(source, request_of(job.settings)).pixels_at_once
     return _IDLE_WORKER_BYTES + pixels * _BYTES_PER_PIXEL[job.settings.color]
-
-
-def available_memory(
-    cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> float:
-    """What the machine has free, or the tightest limit of this process's cgroups if less."""
-    import psutil
-
-    amounts = [float(psutil.virtual_memory().available)]
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controller, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for folder in (group, *group.parents):
-            limit = (
-                cgroups
-                / controller
-                / folder
-                / ("memory.limit_in_bytes" if controller else "memory.max")
-            )
-            with suppress(OSError, ValueError):  # No such file, or "max".
-                amounts.append(float(limit.read_text()))
-    return min(amounts)
 
 
 def _submit(executor: Any, job: FactorJob) -> Future[Record]:

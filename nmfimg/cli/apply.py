@@ -21,6 +21,7 @@ from nmfimg.cli.stacks import run_on_stack
 @options.force
 @options.stack_reading
 @options.group("Method", *options.noise)
+@options.large_stacks
 @options.group("Output", *options.reporting)
 def apply(parts: Path, inputs: tuple[Path, ...], **values: Any) -> None:
     """Fit each new image with the parts that `nmfimg parts` saved, which stay as they are.

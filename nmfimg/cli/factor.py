@@ -93,9 +93,7 @@ _JOB_OPTIONS = (
         metavar="N",
         help="Workers. [default: as CPUs and memory allow]",
     ),
-    click.option(
-        "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://HOST:8786."
-    ),
+    options.scheduler,
 )
 def factor(
     inputs: tuple[Path, ...],

@@ -188,6 +188,19 @@ max_factor_pixels = max_pixels(
 )
 
 
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://HOST:8786."
+)
+large_stacks = group(
+    "Large stacks",
+    _valued(
+        "--memory",
+        types.BYTES,
+        "SIZE",
+        "Such as 800M or 4G. A larger stack is read in blocks. [default: what is free]",
+    ),
+    scheduler,
+)
 stack_reading = group(
     "Reading",
     files_from,

@@ -38,6 +38,7 @@ from nmfimg.cli.stacks import run_on_stack
     options.solver,
     *options.tuning,
 )
+@options.large_stacks
 @options.group("Output", options.residual, options.kkt, *options.reporting)
 def parts(inputs: tuple[Path, ...], **values: Any) -> None:
     """Factor many images together, each as one column, into shared parts and their weights.

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from nmfimg import defaults, streams
+from nmfimg import defaults, memory, streams
 
 
 class Number(click.FloatRange):
@@ -95,6 +95,21 @@ class _Format(click.Choice[str]):
         return "." + super().convert(value.lower().removeprefix("."), param, ctx)
 
 
+class _Bytes(click.ParamType[Any]):
+    name = "size"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        try:
+            size = memory.in_bytes(value)
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+        if size < 1e6:
+            self.fail(f"{value!r} is under 1M; give a unit, as in 800M or 4G.", param, ctx)
+        return size
+
+
 class ListOf(click.ParamType[Any]):
     name = "list"
 
@@ -147,6 +162,7 @@ FORMAT = _Format([suffix[1:] for suffix in defaults.OUTPUT_FORMATS])
 SAMPLE_VALUE = _SampleValue()
 AXES = _Axes()
 SIZE = _Size()
+BYTES = _Bytes()
 PATH = _AnyPath()
 OUTPUT = _Output()
 OUTPUT_IMAGE = _OutputImage()

@@ -6,11 +6,15 @@ import numpy as np
 
 from nmfimg.arrays import Array
 from nmfimg.commands.stack_job import Opened, StackJob, factor_files, float_stack
+from nmfimg.core import in_blocks
 from nmfimg.imaging.planes import FactoredPlane
+from nmfimg.outputs.atomic import Streamed
 from nmfimg.outputs.record import Record
 from nmfimg.parallel import own_threads
 from nmfimg.pipeline.fit import Fit, fit
-from nmfimg.pipeline.prepare import prepare
+from nmfimg.pipeline.prepare import Matrices, checked_rank, prepare
+from nmfimg.pipeline.prepare_blocks import prepare_blocks
+from nmfimg.pipeline.recording import Recording
 from nmfimg.pipeline.settings import Watcher
 from nmfimg.pipeline.stack import Stack
 from nmfimg.report.log import log_csv, ranks_csv
@@ -18,6 +22,7 @@ from nmfimg.report.montage import montage
 
 RESULTS = ("parts.png", "parts.tif", "factors.npz", "weights.csv", "log.csv")
 _SAMPLES_SHOWN = 6
+_USUAL_PASSES = 5
 
 
 @own_threads()
@@ -28,7 +33,7 @@ def run(job: StackJob, watch: Watcher | None = None) -> Record:
     if isinstance(opened, Record):
         return opened
 
-    matrices = prepare(opened.stack, settings)
+    matrices = _prepared(job, opened, watch)
     fitted = fit(matrices, matrices.rank(settings), settings, watch)
     kkt_residual = fitted.kkt_residual()
     W, H, offset = fitted.planes[0]
@@ -42,8 +47,18 @@ def run(job: StackJob, watch: Watcher | None = None) -> Record:
     return job.write(opened, record, contents | {"log.csv": log_csv(fitted.log)})
 
 
-def _results(opened: Opened, plane: FactoredPlane, fitted: Fit) -> dict[str, bytes]:
-    contents = part_pictures(opened.stack, plane) | factor_files(opened, plane)
+def _prepared(job: StackJob, opened: Opened, watch: Watcher | None) -> Matrices:
+    stack, settings = opened.stack, job.settings
+    if not isinstance(stack, Recording):
+        return prepare(stack, settings)
+    rank = 0 if settings.rank == "auto" else checked_rank(stack, settings)
+    spare = in_blocks.spare_bytes(stack.size, rank, stack.pixels.itemsize, opened.budget)
+    source = job.source_of(stack, spare, _USUAL_PASSES, watch)
+    return prepare_blocks(stack, source, rank, settings, opened.budget)
+
+
+def _results(opened: Opened, plane: FactoredPlane, fitted: Fit) -> dict[str, bytes | Streamed]:
+    contents = {**part_pictures(opened.stack, plane), **factor_files(opened, plane)}
     scores, files = fitted.results[0].rank_scores, opened.files
     if opened.wants("ranks.csv"):
         contents["ranks.csv"] = ranks_csv(scores)
@@ -71,7 +86,7 @@ def _samples(stack: Stack, W: Array, H: Array) -> list[tuple[str, Array, Array]]
     samples = []
     for index in np.unique(np.linspace(0, len(stack.names) - 1, _SAMPLES_SHOWN).astype(int)):
         pair = np.stack([np.full(len(W), np.nan), W @ H[:, index]])
-        pair[0, stack.seen] = stack.pixels[:, index]
+        pair[0, stack.seen] = next(stack.columns(range(index, index + 1)))[0]
         original, copy = _flattened(pair.reshape(2, *stack.layout))
         samples.append((stack.names[index], original, copy))
     return samples

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from nmfimg import defaults, streams
-from nmfimg.arrays import Array
+from nmfimg.arrays import Array, row_blocks
 from nmfimg.errors import InputError
 from nmfimg.imaging import nodata, planes, write
 from nmfimg.imaging.picture import Picture
 from nmfimg.outputs import factor_file, guards, names
+from nmfimg.outputs.atomic import Streamed
 from nmfimg.outputs.factor_file import Factors
 from nmfimg.parallel import own_threads
 
-_FRAMES_AT_ONCE = 64
+_PIXELS_AT_ONCE = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,16 @@ def run(job: ReconstructJob) -> list[Path]:
         paths = [job.output or (job.out_dir or job.source.parent) / name]
         images = (_encoded(factors, chosen, job.frame, path.suffix, suffix) for path in paths)
 
-    if streams.is_stream(paths[0]):
+    is_one_stack = factors.layout and job.frame is None and job.output
+    if (
+        is_one_stack
+        and defaults.OUTPUT_FORMATS.get(paths[0].suffix.lower()) == "TIFF"
+        and count > 1
+    ):
+        guards.write_unrecorded(
+            [(paths[0], _streamed(factors, chosen))], paths[0], [job.source], force=job.force
+        )
+    elif streams.is_stream(paths[0]):
         guards.check_writable(paths, [job.source])
         streams.write_stream(paths[0], next(images))
     else:
@@ -85,6 +95,22 @@ def _encoded(
     return write.encode(picture, suffix or natural_suffix)
 
 
+def _streamed(factors: Factors, chosen: Array | None) -> Streamed:
+    W, H, _ = factors.planes[0]
+    pieces = (picture.pixels for picture in _some_frames(factors, chosen))
+    size = len(W) * H.shape[1] * factors.dtype.itemsize
+    return Streamed(
+        lambda file: write.write_stack(file, pieces, H.shape[1], factors.metadata), size
+    )
+
+
+def _some_frames(factors: Factors, chosen: Array | None) -> Iterator[Picture]:
+    W, H, _ = factors.planes[0]
+    return (
+        _frames(factors, chosen, some) for some in row_blocks((H.shape[1], len(W)), _PIXELS_AT_ONCE)
+    )
+
+
 def _encoded_frames(picture: Picture, suffix: str) -> bytes:
     count, depth, _, _, colours = picture.pixels.shape
     if count == depth == 1:
@@ -98,8 +124,7 @@ def _encoded_frames(picture: Picture, suffix: str) -> bytes:
 
 
 def _each_frame(factors: Factors, chosen: Array | None) -> Iterator[Picture]:
-    for first in range(0, len(factors.names or ()), _FRAMES_AT_ONCE):
-        some = _frames(factors, chosen, slice(first, first + _FRAMES_AT_ONCE))
+    for some in _some_frames(factors, chosen):
         for index, pixels in enumerate(some.pixels):
             holes = None if some.holes is None else some.holes[index, None]
             yield replace(some, pixels=pixels[None], holes=holes)

@@ -12,6 +12,7 @@ from nmfimg.errors import InputError
 from nmfimg.imaging import write
 from nmfimg.imaging.picture import Metadata
 from nmfimg.imaging.planes import FactoredPlane
+from nmfimg.outputs.atomic import Streamed
 from nmfimg.outputs.record import Record
 from nmfimg.parallel import own_threads
 from nmfimg.pipeline.density import to_density
@@ -48,7 +49,7 @@ def run(job: StackJob, watch: Watcher | None = None) -> Record:
         raise InputError(str(error)) from error
 
     plane, maps = mapped(stack, result.W, result.H)
-    contents = parts.part_pictures(stack, plane) | map_files(opened, plane, maps, job)
+    contents = {**parts.part_pictures(stack, plane), **map_files(opened, plane, maps, job)}
     contents |= {
         "spectra.csv": spectra_csv(opened.files.coordinates, result.H.tolist()),
         "log.csv": log_csv(log_rows([result.history], matrices.score)),
@@ -67,7 +68,9 @@ def mapped(stack: Stack, W: Array, H: Array) -> tuple[FactoredPlane, Array]:
     return FactoredPlane(whole, H, 0.0), stack.as_images(shares)
 
 
-def map_files(opened: Opened, plane: FactoredPlane, maps: Array, job: StackJob) -> dict[str, bytes]:
+def map_files(
+    opened: Opened, plane: FactoredPlane, maps: Array, job: StackJob
+) -> dict[str, bytes | Streamed]:
     kind = "density" if job.settings.density else "samples"
     return factor_files(opened, plane, kind) | {"abundances.tif": float_stack(opened.stack, maps)}
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations  # Or help() would spell out ArrayLike, for lines on end.
 
+import math
 import time
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg import defaults
 from nmfimg.arrays import Array
+from nmfimg.core import blockwise, in_blocks, pairs, projection, run, starts, sweeps, validate
 from nmfimg.core import kkt as optimality
-from nmfimg.core import pairs, projection, run, starts, validate
 from nmfimg.core.data import Data
 from nmfimg.core.descent import Descent
 from nmfimg.core.history import Callback
@@ -20,6 +21,7 @@ from nmfimg.core.method import Method
 from nmfimg.core.problem import pose
 from nmfimg.core.result import Pair, Result
 from nmfimg.core.stopping import Limits
+from nmfimg.memory import budget, in_bytes
 
 
 def factorize(
@@ -43,6 +45,7 @@ def factorize(
     only_spikes: bool | None = None,
     keep_fill: bool = False,
     in_place: bool = False,
+    memory: str | float | None = None,
     alpha: float | None = None,
     beta: float | None = None,
     gamma: float | None = None,
@@ -76,6 +79,8 @@ def factorize(
         only_spikes: With the robust loss, True for one picture, whose outliers are single
             pixels; False for a stack, which may have a foreground. None judges from M.
         in_place: A few NaN in M may be overwritten until the run ends, which saves a copy.
+        memory: Bytes, or text such as "4G". A memory map or an HDF5, Zarr or Dask array that
+            does not fit in this is read in blocks. The default is most of what is free.
         keep_fill: M holds your own estimates where `mask` is false: fit those, do not complete.
         alpha, beta: Fixed penalties of "adm-classic", for M scaled to a maximum of 1.
         gamma: The multiplier step of "adm-classic".
@@ -119,6 +124,24 @@ def factorize(
         ("loss='robust'", loss == "robust", "a sparse M", is_sparse),
     )
     rng = validate.generator(seed)
+    if isinstance(M, in_blocks.Prepared) or (allowed := _budget_if_too_large(M, memory)):
+        validate.refuse_together(
+            *(
+                (name, is_used, "a matrix in blocks", True)
+                for name, is_used in {
+                    "mask": mask is not None,
+                    "weights": weights is not None,
+                    f"loss={loss!r}": loss != "squared",
+                    "kkt": kkt,
+                    f"solver={solver!r}": not method.is_accelerated,
+                    "a start of your own": not isinstance(init, str),
+                }.items()
+            )
+        )
+        validate.check_choice("init", init, defaults.STARTS)
+        descent = Descent(0, str(init), method, limits, rng, began)
+        ready = M if isinstance(M, in_blocks.Prepared) else _prepared(M, rank, descent, allowed)
+        return in_blocks.solve(ready, descent, callback)
     data = Data(M, mask, weights, keep_fill=keep_fill, in_place=in_place)
     try:
         validate.check_counts(loss, has_negatives=data.has_negatives)
@@ -129,6 +152,25 @@ def factorize(
         return run.solve(data, descent, objective, callback, kkt)
     finally:
         data.restore()
+
+
+def _budget_if_too_large(M: Any, memory: str | float | None) -> float:
+    """0 if M can be loaded."""
+    given = None if memory is None else in_bytes(memory)
+    if not sweeps.is_lazy(M):
+        return 0
+    wanted = math.prod(M.shape) * (M.dtype.itemsize + max(M.dtype.itemsize, 4))
+    allowed = budget(given, wanted)
+    return allowed if wanted > allowed else 0
+
+
+def _prepared(M: Any, rank: object, descent: Descent, budget: float) -> in_blocks.Prepared:
+    descent.rank = 0 if isinstance(rank, str) and rank == "auto" else validate.rank(rank, M.shape)
+    itemsize = 8 if M.dtype == np.float64 else 4
+    source = sweeps.Sliced(M, in_blocks.spare_bytes(M.shape, descent.rank, itemsize, budget))
+    survey = blockwise.surveyed(source, in_blocks.runs_for(descent.rank))
+    validate.check_entries(survey.lowest, survey.highest, may_be_negative=False)
+    return in_blocks.prepared(source, survey, descent, budget, by_columns=source.by_columns)
 
 
 def _start(init: object, data: Data, rank: int) -> str | Pair:
@@ -144,13 +186,15 @@ def project(
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     loss: str = defaults.LOSS,
+    *,
+    memory: str | float | None = None,
 ) -> Array:
     """The nonnegative H that best fits M ≈ W @ H, with W as it is.
 
     Args:
         M: New data, with a row for each row of W; a 1-D array is one column.
         W: Nonnegative parts, as columns.
-        mask, weights, loss: As for `factorize`.
+        mask, weights, loss, memory: As for `factorize`.
 
     Returns:
         H in float64, with a column for each column of M. One with nothing known gets zeros.
@@ -163,6 +207,8 @@ def project(
         >>> nmfimg.project([[3.0], [4.0]], [[1.0, 0.0], [0.0, 2.0]]).round(6).tolist()
         [[3.0], [2.0]]
     """
+    if allowed := _budget_if_too_large(M, memory):
+        return _project_in_blocks(M, W, mask, weights, loss, allowed)
     if not validate.is_sparse(M) and np.ndim(M) == 1:
         mask, weights = (X if X is None else np.reshape(X, (-1, 1)) for X in (mask, weights))
         return project(np.asanyarray(M)[:, None], W, mask, weights, loss)[:, 0]
@@ -180,6 +226,23 @@ def project(
     values = data.values(in_float64=data.dtype.itemsize > 2 and data.dtype.kind != "f")
     Ht = projection.project(values, np.ldexp(parts, -shifts), trust, loss)
     return np.ascontiguousarray(abs(np.ldexp(Ht, data.exponent - shifts)).T)
+
+
+def _project_in_blocks(
+    M: Any, W: ArrayLike, mask: Any, weights: Any, loss: str, allowed: float
+) -> Array:
+    def project_block(columns: slice, block: Array, _: Array) -> Array:
+        known, trust = (
+            X if X is None or np.shape(X)[1] == 1 else X[:, columns] for X in (mask, weights)
+        )
+        is_blank = np.isnan(block).all() or (known is not None and not np.any(known))
+        return (
+            np.zeros((len(block), np.shape(W)[1]))
+            if is_blank
+            else project(block.T, W, known, trust, loss).T
+        )
+
+    return sweeps.Sliced(M, allowed / 4, by_columns=True).sweep(project_block, (0,))[0].T.copy()
 
 
 def nndsvd(M: ArrayLike, rank: int, seed: int | None = 0) -> tuple[Array, Array]:

@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array, row_blocks
-from nmfimg.core import entries, tuning, validate
+from nmfimg.core import entries, pairs, tuning, validate
 from nmfimg.core.dense import Dense
 from nmfimg.core.entries import Entries
 from nmfimg.core.matrix import Matrix
 from nmfimg.core.sparse import Sparse
 
-# With a maximum in this range no product overflows or underflows, so M needs no scaled copy.
-_SAFE_PEAKS = (2.0**-20, 2.0**20)
 _SAMPLE_SIDE = 32
 
 
@@ -79,10 +77,8 @@ class Data:
         self.is_filled, self.has_negatives = keep_fill, bool(lowest < 0)
         self.is_complete = self._known is None and not self.holes
         peak = max(peak, -float(lowest)) if self.has_negatives else peak
-        self.exponent = 0
+        self.exponent = pairs.safe_exponent(peak)
         """M is solved in units of 2 to this power."""
-        if peak and not _SAFE_PEAKS[0] <= peak <= _SAFE_PEAKS[1]:
-            self.exponent = int(np.frexp(peak)[1])
         self.peak = float(np.ldexp(peak, -self.exponent) if self.exponent else peak)
 
     def restore(self) -> None:

@@ -38,12 +38,22 @@ class Descent:
     began: float
     has_fine_detail: bool = False
 
-    def from_start(self, problem: Problem, reporting: Reporting, *, may_be_exact: bool) -> Outcome:
+    def from_start(
+        self,
+        problem: Problem,
+        reporting: Reporting,
+        *,
+        may_be_exact: bool,
+        level: Problem | None = None,
+    ) -> Outcome:
+        """`level` is a stand-in to begin on. By default the data decide."""
         method, limits, given = self.method, self.limits, self._given(problem.loss, problem.matrix)
         exact = problem.matrix.exact_factors(self.rank) if may_be_exact else None
         # Averaging would spoil a caller's own start, and the zeros of sparse factors.
         is_short = limits.max_iter <= tuning.FINISHING_STEPS
-        level = problem if exact or given or method.sparsity or is_short else coarsest(problem)
+        level = level or (
+            problem if exact or given or method.sparsity or is_short else coarsest(problem)
+        )
         start = exact or given or starts.start(str(self.init), level)
         history = self._history(reporting)
         if exact:
@@ -89,6 +99,9 @@ class Descent:
         ordinary = replace(self, method=Method(), limits=limits)
         problem = self.problem(Loss(stand_in), may_approximate=True)
         return ordinary.from_start(problem, Reporting(), may_be_exact=False).history.best_pair()
+
+    def trial(self, rank: int) -> "Descent":
+        return replace(self, rank=rank, init=defaults.INIT)
 
     def problem(self, loss: Loss, *, may_approximate: bool) -> Problem:
         M = loss.matrix

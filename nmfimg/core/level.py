@@ -29,7 +29,7 @@ def coarsest(problem: Problem) -> Problem:
         level = problem.on(coarse := Coarse(M, block))
         strengths = np.square(level.svd.s, dtype=float)
         unexplained = M.energy - strengths.sum()
-        if unexplained < tuning.LEVEL_PRECISION * M.eps * M.energy:
+        if unexplained <= tuning.LEVEL_PRECISION * M.eps * M.energy:
             break
         allowed = tuning.HIDDEN_SHARE * strengths[-1] + tuning.HARMLESS_SHARE * unexplained
         level.risk = float(_strongest_hidden(M, coarse, level) / allowed)

@@ -22,7 +22,7 @@ class Products(NamedTuple):
 
 class Matrix(ABC):
     has_negatives = False
-    is_dense = True
+    is_dense = is_in_memory = True
     is_approximate = False
     """Errors taken against it are only estimates of M's."""
 

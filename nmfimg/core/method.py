@@ -61,4 +61,6 @@ class Method:
         # A search goes by the squared error alone, so it would undo a penalty.
         if self.is_textbook or self.sparsity or not problem.loss.logs_objective:
             return None
+        if not problem.matrix.is_in_memory:  # Each move would cost passes.
+            return None
         return Search(problem, tuning.RANDOM_TRIALS if self.is_accelerated else 0)

@@ -19,6 +19,8 @@ from nmfimg.errors import Overflow
 
 # With factors and products within this power of two of 1, every square fits in float32.
 _SAFE_EXPONENT = 30
+# With a maximum in this range, M needs no scaled copy.
+_SAFE_PEAKS = (2.0**-20, 2.0**20)
 
 
 def in_solver_units(W: Array, Ht: Array, exponent: int) -> Pair:
@@ -106,3 +108,8 @@ def normalised(W: Array, Ht: Array, exponent: int) -> tuple[Array, Array]:
             raise Overflow(f"the values are so large that H overflows {H.dtype}; scale them down")
     # Clipping leaves −0 as it is.
     return abs(W).take(order, axis=1), abs(H)
+
+
+def safe_exponent(peak: float) -> int:
+    """The power of 2 that a matrix with this peak is divided by, so that no product overflows."""
+    return 0 if not peak or _SAFE_PEAKS[0] <= peak <= _SAFE_PEAKS[1] else int(np.frexp(peak)[1])

@@ -13,7 +13,7 @@ from nmfimg.core.dense import Dense
 from nmfimg.core.loss import Filled, Loss
 from nmfimg.core.losses.holes import Imputed
 from nmfimg.core.matrix import Matrix
-from nmfimg.core.svd import Sketch, Triplets
+from nmfimg.core.svd import Decomposed, Sketch, Triplets
 
 
 def sketch_width(rank: int) -> int:
@@ -55,6 +55,8 @@ class Problem:
         return self.triplets(self.rank)
 
     def triplets(self, count: int) -> Triplets:
+        if isinstance(self.matrix, Decomposed):
+            return self.matrix.triplets(count)
         if self.iterates_on_sketch:
             return self.sketch.triplets(count)
         return Sketch(self.matrix, count + tuning.OVERSAMPLING, self.rng).triplets(count)

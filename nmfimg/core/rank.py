@@ -84,9 +84,25 @@ def _noise_of_picture(data: Scaled, held_out_error: float) -> float | None:
     if data.weights is not None or max(M.shape) > tuning.WIDEST_PICTURE * min(M.shape):
         return None
     across = M[:, 1::2] - M[:, :-1:2]
-    sigma = SIGMAS_PER_MEDIAN * float(np.median(abs(across[1::2] - across[:-1:2]))) / 2
-    unpredicted = held_out_error * math.sqrt(energy(M.ravel("K")) / M.size)
-    return sigma if sigma < tuning.NOISE_OF_PICTURE * unpredicted else None
+    checkerboard = (across[1::2] - across[:-1:2]) / 2
+    rms = math.sqrt(energy(checkerboard) / checkerboard.size)
+    if rms >= tuning.NOISE_OF_PICTURE * held_out_error * math.sqrt(energy(M.ravel("K")) / M.size):
+        return None
+    # The median ignores edges, but is too low for noise that is uneven.
+    return max(
+        SIGMAS_PER_MEDIAN * float(np.median(abs(checkerboard))), tuning.NOISE_IN_CHECKERBOARD * rms
+    )
+
+
+def _evident_rank(data: Scaled) -> int | None:
+    """Of a few columns, even the rank that explains them may predict an entry badly."""
+    if data.weights is not None or min(data.values.shape) > tuning.FEW_LINES:
+        return None
+    s = np.sqrt(np.linalg.eigvalsh(Dense(data.values).gram())[::-1].clip(0))
+    gaps = np.flatnonzero(
+        s[:-1] > tuning.SHARP_GAP * np.maximum(s[1:], tuning.RANK_EXACT / 100 * s[0])
+    )
+    return int(gaps[-1]) + 1 if len(gaps) else None
 
 
 def choose(
@@ -97,7 +113,7 @@ def choose(
     if side == 1 or not len(held_out.where[0]):
         return 1, []
     of_svd = _svd_errors(held_out, rng)
-    rank = _best(of_svd, side)
+    rank = max(_best(of_svd, side), _evident_rank(data) or 1)
     of_nmf: dict[int, float] = {}
     judge: _HeldOut | _HeldOutNoise = held_out
     if sigma := _noise_of_picture(data, of_svd.min()):

@@ -74,6 +74,7 @@ class Result:
         failed: The run diverged, or ended no better than a start that could be improved.
         objective: With weights, χ². With another loss, that loss.
         held_out_error: With many missing entries, the relative error to expect in them.
+        outlier_share: With the robust loss, the share of the entries that it left out.
         kkt_residual: With `kkt`, the distance from a stationary point.
         rank, rank_scores: With `rank="auto"`, the rank that was chosen, and from which scores.
     """
@@ -87,6 +88,7 @@ class Result:
     failed: bool = False
     objective: float | None = None
     held_out_error: float | None = None
+    outlier_share: float | None = None
     kkt_residual: float | None = None
     rank_scores: Sequence[RankScore] = ()
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmfimg import defaults
 from nmfimg.arrays import Array
 from nmfimg.core import kkt, pairs, rank, sparse_descent, tuning
 from nmfimg.core.data import Data
@@ -37,7 +36,7 @@ def solve(
 ) -> Result:
     method, scores = descent.method, list[RankScore]()
     if not descent.rank:
-        descent.rank, scores = _chosen_rank(data, descent, objective)
+        descent.rank, scores = _chosen_rank(data, descent, objective) if data.peak else (1, [])
     is_squared = objective.loss == "squared" or not data.peak
     is_plain = is_squared and data.weights is None
     is_imputed = data.holes and not method.is_textbook
@@ -66,24 +65,51 @@ def solve(
     else:
         outcome = descent.from_start(problem, reporting, may_be_exact=True)
 
-    history, best = outcome.history, outcome.history.best_pair()
-    error, total = history.best_scores()
-    failed = _has_failed(outcome, error, method, is_comparable=is_squared and not beginning.start)
-    reason = (
-        StopReason.STALLED if failed and outcome.reason is StopReason.CONVERGED else outcome.reason
+    is_comparable = is_squared and not beginning.start
+    result = concluded(
+        outcome,
+        method,
+        problem.loss,
+        data.exponent,
+        is_comparable=is_comparable,
+        rank_scores=scores,
     )
-    W, H = pairs.normalised(*problem.loss.in_data_units(*best), data.exponent)
-    seconds = history.seconds()
-    distance = meter(*best) if measures_kkt and not failed else None
+    distance = meter(*outcome.history.best_pair()) if measures_kkt and not result.failed else None
+    return replace(
+        result,
+        held_out_error=beginning.held_out_error,
+        outlier_share=beginning.outlier_share,
+        kkt_residual=distance,
+    )
+
+
+def concluded(
+    outcome: Outcome,
+    method: Method,
+    loss: Loss,
+    exponent: int,
+    *,
+    is_comparable: bool,
+    rank_scores: list[RankScore],
+) -> Result:
+    history, reason = outcome
+    error, total = history.best_scores()
+    failed = _has_failed(outcome, error, method, is_comparable=is_comparable)
+    reason = StopReason.STALLED if failed and reason is StopReason.CONVERGED else reason
+    W, H = pairs.normalised(*loss.in_data_units(*history.best_pair()), exponent)
     return Result(
-        W, H, error, reason, history.rows, seconds, failed,
-        total, beginning.held_out_error, distance, scores,
-    )  # fmt: skip
+        W, H, error, reason, history.rows, history.seconds(), failed, total, rank_scores=rank_scores
+    )
 
 
 def _beginning(data: Data, descent: Descent, objective: Objective) -> Beginning:
     M, known, regularize = _values(data, descent), data.present, objective.regularize
     if objective.loss == "poisson":
+        M = (
+            M.astype(np.float64)
+            if data.peak > tuning.POISSON_FLOAT32_PEAK or data.exponent > 0
+            else M
+        )
         return poisson.begin(M, known, descent, regularize=regularize)
     if objective.loss == "robust":
         return robust.begin(
@@ -102,21 +128,26 @@ def _values(data: Data, descent: Descent) -> Array:
 
 def _chosen_rank(data: Data, descent: Descent, objective: Objective) -> tuple[int, list[RankScore]]:
     M, weights, present = _values(data, descent), data.weights, data.present
+    has_foreground = False
     if objective.loss == "poisson":
         of_rows, of_columns = poisson.even_weights(M, present)
         weights = of_rows * of_columns.T
     if objective.loss == "robust":
         low = min(tuning.RANK_OUTLIER_RANK, max(1, min(M.shape) // 2))
-        far, _ = outliers.find(M, present, low, descent.rng, only_spikes=objective.only_spikes)
+        far, _, has_foreground = outliers.find(
+            M, present, low, descent.rng, only_spikes=objective.only_spikes
+        )
         present = ~far if present is None else present & ~far
     ones = np.ones((1, 1), M.dtype)
     is_plain = weights is None and present is None
     even = Scaled(M, None, ones, ones, 1.0) if is_plain else scaled(M, weights, present)
 
     def fit(matrix: Matrix, rank: int) -> Pair:
-        return replace(descent, rank=rank, init=defaults.INIT).fit(matrix, (ones, ones))
+        return descent.trial(rank).fit(matrix, (ones, ones))
 
-    return rank.choose(even, data.known if present is None else present, descent.rng, fit)
+    chosen, scores = rank.choose(even, data.known if present is None else present, descent.rng, fit)
+    # More components would predict the faint edges of a foreground, and then learn all of it.
+    return min(chosen, tuning.HIGHEST_BACKGROUND_RANK) if has_foreground else chosen, scores
 
 
 def _plain_loss(data: Data, like: Matrix) -> Loss:

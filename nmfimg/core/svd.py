@@ -8,6 +8,7 @@ The sketch serves twice: the starts are built from it, and on a large matrix the
 on it.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -47,7 +48,14 @@ class LowRank(Matrix):
         return rows
 
 
-class Sketch(LowRank):
+class Decomposed(LowRank):
+    """One that knows its own singular triplets."""
+
+    @abstractmethod
+    def triplets(self, count: int) -> Triplets: ...
+
+
+class Sketch(Decomposed):
     """M projected on `width` orthonormal vectors along its shorter side, the strongest first.
 
     It keeps M's energies, so that an error taken against it is an estimate of M's.

@@ -178,6 +178,12 @@ FEW_HOLES = 0.005
 LEAST_KNOWN_ERROR = 0.01
 """If the holes make up all but this share of the squared error, the rest is measured."""
 EQUAL_WEIGHTS = 1e-4
+WEIGHTS_SAMPLE = 64
+LIGHT_WEIGHT = 0.01
+HEAVY_WEIGHT = 30
+"""If a quarter of the scaled weights are under that, the scales count none for more than this many
+times the 90th percentile."""
+HEAVIEST_IN_GUESS = 100
 WEIGHTS_RHO = 1.25
 """For weights with a mean of 1. Under 1 the iterates may swing."""
 WARM_UP_STEPS = 8
@@ -225,13 +231,20 @@ components, and with them."""
 SPIKE_SIGMAS = 6
 SPIKE_CONTRAST = 6
 COMMON_SPIKES = 0.02
-HUBER_STEPS = 3
+HUBER_STEPS = 20
+LOST_LINE = 0.85
+RECURRING = 4
+RECURRING_SHARE = 0.05
+HIGHEST_BACKGROUND_RANK = 4
+HUBER_GAIN = 0.9
+MANY_SPIKES = 0.005
 STEPS_PER_RANK = 4
 SPIKE_STEPS = 6
 NOISE_SAMPLE = 30_000
 MEDIAN_COLUMNS = 256
 LEAST_SIGMA = 1e-3
-"""As a share of the bright entries, for data with no noise."""
+LEAST_BLIND_SIGMA = 8e-3
+"""As shares of the bright entries. A fit that sees only exact matches could never mend itself."""
 
 # Counts (losses/poisson.py)
 POISSON_LIFT = 0.1
@@ -242,6 +255,7 @@ POISSON_LARGEST_BETA = 0.9
 POISSON_WINDOW = 5
 POISSON_TOL = 0.4
 """Multiplicative steps have converged when that many lie within this many `tol`."""
+POISSON_FLOAT32_PEAK = 1e6
 POISSON_ANCHOR = 0.5
 
 # Choosing the rank (rank.py)
@@ -255,6 +269,9 @@ MOST_RANK_ROUNDS = 25
 RANK_SETTLED = 0.99
 RANK_PRICE = 0.2
 RANK_TIE = 1.0005
+FEW_LINES = 12
+SHARP_GAP = 20
+"""With that few columns, a singular value this many times the next settles the rank."""
 RANK_EXACT = 1e-4
 RANK_STEP = 1.4
 RANK_GAIN = 0.999
@@ -262,7 +279,8 @@ RANK_GAIN = 0.999
 RANK_SHORTFALL = 1.1
 """They are tried for a picture, and if the first has this many times the SVD's error."""
 WIDEST_PICTURE = 8
-NOISE_OF_PICTURE = 0.97
+NOISE_OF_PICTURE = 0.95
+NOISE_IN_CHECKERBOARD = 0.85
 ADDED_NOISE = 0.3
 """A picture's noise is under that share of its held-out error. This share of it is added."""
 RANK_OUTLIER_RANK = 8
@@ -297,6 +315,15 @@ FACE_ROUNDS = 25
 FACE_RIDGE = 30
 FURTHEST_MOVE = 1.5
 BRIGHTNESS_RANGE = 5
+
+# A matrix in blocks (blockwise.py, in_blocks.py)
+FACTOR_COPIES = 16
+SKETCH_COPIES = 2
+SURVEY_SAMPLE = 2_000_000
+RANK_RUNS = 128
+"""The rank is chosen on the means of this many runs of lines."""
+BLOCK_SKETCH_RISK = 0.85
+"""As for a level: the higher it is, the less the first step on M may gain and still be the last."""
 
 # Weights on fixed parts (projection.py)
 PROJECTION_GAP = 5e-4

@@ -16,6 +16,8 @@ PLANES_TO_RGB = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) * np.sqrt([[1.0], 
 # A minimum above this many times the samples' range is lowered to that. Higher up, float32 blurs
 # the detail.
 _HIGHEST_PEDESTAL = 16
+# With fewer rows at a time, a product spends its time on reading H.
+_FEWEST_ROWS = 16
 
 
 class Plane(NamedTuple):
@@ -89,7 +91,7 @@ def render(
     """The picture that the factors describe, or some `components` of it, in this sample type."""
     shape, offset = (len(planes[0].W), planes[0].H.shape[1]), planes[0].offset
     pixels = np.empty(shape if len(planes) == 1 else (*shape, 3), dtype)
-    for rows in row_blocks(shape, (1 << 20) // len(planes)):
+    for rows in row_blocks(shape, max((1 << 20) // len(planes), _FEWEST_ROWS * shape[1])):
         values = _above_offset(planes, rows, components)
         if _needs_integers(dtype, offset):
             _store_above(values, int(offset), pixels[rows])

@@ -97,9 +97,9 @@ class ImageFile:
         self.chosen = self.view.dataset.name if len(datasets) > 1 else ""
         """The name of the dataset, where there was a choice."""
 
-    def pictures(self) -> Iterator[Picture]:
+    def pictures(self, wanted: range | None = None) -> Iterator[Picture]:
         """The columns of a stack, some at a time."""
-        blocks = self.view.blocks()
+        blocks = self.view.blocks(wanted)
         while True:
             with self._decoding():
                 if not (block := next(blocks, None)):

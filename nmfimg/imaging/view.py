@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from nmfimg.arrays import Array
+from nmfimg.arrays import Array, release_pages
 from nmfimg.errors import InputError, SeveralFrames
 from nmfimg.imaging import labels
 from nmfimg.imaging.dataset import Coordinates, Dataset, Page
@@ -131,8 +131,11 @@ class View:
         first = [self._fixed.get(position, 0) for position in range(self.dataset.paged_axes)]
         return dataset.page_pixels(self._page_number(first))
 
-    def blocks(self) -> Iterator[tuple[Page, Array]]:
-        """Stored samples, as columns × depth × Y × X × samples, with a page to describe them."""
+    def blocks(self, wanted: range | None = None) -> Iterator[tuple[Page, Array]]:
+        """Stored samples, as columns × depth × Y × X × samples, with a page to describe them.
+
+        A range of columns can be `wanted` only if `is_read_piecemeal`.
+        """
         dataset, fixed = self.dataset, self._fixed
         paged, within = range(dataset.paged_axes), range(dataset.paged_axes, len(dataset.axes))
         outer = [position for position in paged if position in self._columns]
@@ -144,7 +147,10 @@ class View:
             [kept.index(position) for position in group if position in kept] for group in groups
         ]
 
-        for column, run in itertools.product(self._each(outer), self._runs()):
+        columns = self._each(outer)
+        if wanted and outer:
+            columns = itertools.islice(columns, wanted.start, wanted.stop)
+        for column, run in itertools.product(columns, self._runs(wanted)):
             part = tuple(index if run is None else [run, *index[1:]])
             steps = (fixed | column | step for step in self._each(inner))
             pages = [dataset.page(self._page_number([at[p] for p in paged])) for at in steps]
@@ -155,20 +161,34 @@ class View:
             samples = samples.reshape(*(dataset.shape[p] for p in inner), *arrays[0].shape)
             shape = [math.prod(samples.shape[place] for place in group) for group in places]
             yield pages[0], samples.transpose(*itertools.chain(*places)).reshape(shape)
+            release_pages(pages[0].samples)
+
+    @property
+    def is_read_piecemeal(self) -> bool:
+        """Whether any range of columns can be had without the rest."""
+        if self.dataset.paged_axes:
+            return all(position < self.dataset.paged_axes for position in self._columns)
+        return self.count == 1 or (self._columns == [0] and self.is_read_in_runs)
 
     @property
     def is_read_in_runs(self) -> bool:
         """Whether a few columns can be had without the rest."""
         return self._columns[:1] == [0] and not self.dataset.is_read_whole
 
-    def _runs(self) -> Sequence[slice | None]:
+    def _runs(self, wanted: range | None) -> Sequence[slice | None]:
         """Of an array's first axis, so that it is never in memory twice."""
         if self.dataset.paged_axes or not self.is_read_in_runs:
             return [None]
         count, *rest = self.dataset.shape
         chunk = max((1, *self.dataset.chunks[:1]))
         step = chunk * max(1, _SAMPLES_AT_ONCE // (chunk * math.prod(rest)))
-        return [slice(first, first + step) for first in range(0, count, step)]
+        wanted = wanted or range(count)
+        edges = [
+            wanted.start,
+            *range((wanted.start // step + 1) * step, wanted.stop, step),
+            wanted.stop,
+        ]
+        return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
     def _named_columns(self, axis: str, free: list[int], role: Role) -> list[int]:
         axes, columns = self.dataset.axes, []

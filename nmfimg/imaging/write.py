@@ -5,8 +5,9 @@ import math
 import re
 import struct
 import zlib
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -115,42 +116,66 @@ def has_pixels_of(png: bytes, own_png: bytes) -> bool:
 
 def encode_stack(picture: Picture) -> bytes:
     """Of images × depth × height × width × colours, as a TIFF without the axes that it lacks."""
-    _, depth, _, _, colours = picture.pixels.shape
+    write_stack(buffer := io.BytesIO(), [picture.pixels], len(picture.pixels), picture.metadata)
+    return buffer.getvalue()
+
+
+def write_stack(file: BinaryIO, pieces: Iterable[Array], count: int, metadata: Metadata) -> None:
+    """The same, for `count` images that come a few at a time."""
+    first = next(pieces := iter(pieces))
+    _, depth, _, _, colours = first.shape
     absent = (1,) * (depth == 1) + (4,) * (colours == 1)
     axes = "I" + "Z" * (depth > 1) + "YX" + "S" * (colours > 1)
-    return _encode_tiff(replace(picture, pixels=picture.pixels.squeeze(absent)), axes)
+    arrays = (piece.squeeze(absent) for piece in chain([first], pieces))
+    _write_tiff(
+        file, arrays, (count, *first.squeeze(absent).shape[1:]), first.dtype, metadata, axes
+    )
 
 
-def _encode_tiff(picture: Picture, axes: str = "") -> bytes:
+def _encode_tiff(picture: Picture) -> bytes:
+    pixels, buffer = picture.pixels, io.BytesIO()
+    _write_tiff(buffer, [pixels], pixels.shape, pixels.dtype, picture.metadata, "", picture.holes)
+    return buffer.getvalue()
+
+
+def _write_tiff(
+    file: BinaryIO,
+    pieces: Iterable[Array],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    metadata: Metadata,
+    axes: str,
+    holes: Array | None = None,
+) -> None:
     """An uncompressed TIFF; in ImageJ's dialect if it is a stack or has one of ImageJ's units.
 
     `axes` are those of a stack: I for its images, then Z, Y, X and S as far as it has them.
     """
     import tifffile
 
-    pixels, metadata, holes = picture.pixels, picture.metadata, picture.holes
-    is_rgb = "S" in axes if axes else pixels.ndim == 3
+    is_rgb = "S" in axes if axes else len(shape) == 3
     options: dict[str, Any] = {"photometric": "rgb" if is_rgb else "minisblack", "metadata": None}
     if metadata.georeference and axes == "IYX":  # GDAL reads one page, and its samples as bands.
-        options["planarconfig"] = "separate" if len(pixels) > 1 else None
-    elif pixels.dtype.name in _IMAGEJ_TYPES and (axes or _has_odd_unit(metadata)):
-        is_composite = is_rgb and pixels.dtype != np.uint8
+        options["planarconfig"] = "separate" if shape[0] > 1 else None
+    elif dtype.name in _IMAGEJ_TYPES and (axes or _has_odd_unit(metadata)):
+        is_composite = is_rgb and dtype != np.uint8
         if axes or not is_composite:
             if is_composite:  # ImageJ's own colour has 8 bits.
-                pixels, options["photometric"] = np.moveaxis(pixels, -1, -3), "minisblack"
+                pieces = (np.moveaxis(piece, -1, -3) for piece in pieces)
+                shape, options["photometric"] = (*shape[:-3], 3, *shape[-3:-1]), "minisblack"
                 axes = axes.replace("YXS", "CYX")
             axes = axes.replace("I", "T" if "Z" in axes else "Z")
-            options["description"] = _imagej_description(pixels.shape, axes, metadata)
+            options["description"] = _imagej_description(shape, axes, metadata)
     elif axes:
         options["metadata"] = {"axes": axes}
 
-    buffer = io.BytesIO()
-    with tifffile.TiffWriter(buffer, bigtiff=pixels.nbytes > _LARGEST_CLASSIC_TIFF) as writer:
+    is_big = math.prod(shape) * dtype.itemsize > _LARGEST_CLASSIC_TIFF
+    with tifffile.TiffWriter(file, bigtiff=is_big) as writer:
         options |= _resolution_options(metadata, is_imagej="description" in options)
-        writer.write(pixels, iccprofile=metadata.profile, extratags=_gdal_tags(metadata), **options)
-        if holes is not None and metadata.nodata is None and not axes:
+        options |= {"iccprofile": metadata.profile, "extratags": _gdal_tags(metadata)}
+        writer.write(iter(pieces), shape=shape, dtype=dtype, **options)
+        if holes is not None and metadata.nodata is None:
             writer.write(~holes, photometric="mask", subfiletype=4, metadata=None)
-    return buffer.getvalue()
 
 
 def _has_odd_unit(metadata: Metadata) -> bool:

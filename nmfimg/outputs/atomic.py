@@ -2,12 +2,15 @@
 
 import errno
 import os
+import shutil
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from nmfimg.errors import InputError, blaming
+from nmfimg.memory import as_text
 from nmfimg.outputs.ownership import sha256
 
 # How network and FUSE file systems say that they have no locks.
@@ -16,7 +19,42 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.
 _MARKER_SECONDS = 60
 
 
-def write_whole(contents: Iterable[tuple[Path, bytes]], owner: Path, *, sync: bool = False) -> None:
+class Streamed(NamedTuple):
+    """The content of a file that is too large to hold."""
+
+    write: Callable[[BinaryIO], None]
+    size: int
+    """About how many bytes."""
+
+
+@contextmanager
+def staged_beside(path: Path, content: Streamed, owner: Path) -> Iterator[Path]:
+    """A temporary file with this content, for `write_whole`. The caller holds `locked(owner)`."""
+    temporary = _temporary(path.parent, owner, f"0-{sha256(os.fsencode(path.name))[:8]}")
+    try:
+        with blaming(f"cannot write {path}"):
+            require_room(path.parent, content.size)
+            temporary.unlink(missing_ok=True)
+            with temporary.open("xb") as file:
+                content.write(file)
+                file.flush()
+                os.fsync(file.fileno())  # It has no record of its prefixes to mend it by.
+        yield temporary
+    finally:
+        _remove(temporary)
+
+
+def require_room(folder: Path, size: int) -> None:
+    free = shutil.disk_usage(
+        next(filter(os.path.exists, (folder.absolute(), *folder.absolute().parents)))
+    ).free
+    if size > free:
+        raise InputError(f"it needs {as_text(size)} of disk space, and {as_text(free)} is free")
+
+
+def write_whole(
+    contents: Iterable[tuple[Path, bytes | Path]], owner: Path, *, sync: bool = False
+) -> None:
     """Stage every file, then rename them in order. A full disk therefore changes nothing.
 
     The caller holds `locked(owner)`. With `sync`, the owner's last version survives a power cut.
@@ -24,6 +62,9 @@ def write_whole(contents: Iterable[tuple[Path, bytes]], owner: Path, *, sync: bo
     staged: list[tuple[Path, Path]] = []
     try:
         for path, data in contents:
+            if isinstance(data, Path):
+                staged.append((data, path))
+                continue
             with blaming(f"cannot write {path}"):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 temporary = _temporary(path.parent, owner, len(staged))

@@ -20,6 +20,7 @@ FORMAT_VERSION = 2
 _NOT_OURS = "not an nmfimg factor file; `nmfimg factor --save-factors` makes one"
 _PLANE_SUFFIXES = ("", "_1", "_2")
 _LARGEST_EXTRA_BYTES = 1 << 28
+_LARGEST_FACTOR = 2_000_000_000
 _SAMPLE_TYPES = {np.dtype(code).name for code in "bBhHiIqQefd"}
 
 
@@ -166,8 +167,9 @@ def _plane(archive: Any, suffix: str, max_pixels: int) -> FactoredPlane:
             f"describes {left[0] * right[1]:,} pixels, more than {max_pixels:,}; raise --max-pixels"
         )
     # `apply` may have had fewer images than parts.
-    is_modest = "frame_shape" in archive and max(map(math.prod, (left, right))) <= max_pixels
-    _require(is_modest or left[1] <= min(left[0], right[1]), "its rank is above its shorter side")
+    is_sound = "frame_shape" in archive or left[1] <= min(left[0], right[1])
+    _require(is_sound, "its rank is above its shorter side")
+    _require(max(map(math.prod, (left, right))) <= _LARGEST_FACTOR, "W or H is too large")
     _require(left_type.kind == right_type.kind == "f", "W and H are not floats")
     dtype = np.result_type(left_type, right_type, np.float32)
     W, H = (np.ascontiguousarray(archive[name + suffix], dtype) for name in "WH")

@@ -1,7 +1,9 @@
 """Refusals that hold with or without a record, and writing files that have none."""
 
+import filecmp
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -11,6 +13,8 @@ from nmfimg.errors import InputError, blaming
 from nmfimg.imaging import bundle
 from nmfimg.outputs import atomic
 from nmfimg.outputs.ownership import sha256
+
+_LARGEST_IN_MEMORY = 1 << 26
 
 
 def check_writable(
@@ -67,15 +71,25 @@ def refusal(
 
 
 def write_unrecorded(
-    contents: Iterable[tuple[Path, bytes]], first: Path, inputs: Sequence[Path], *, force: bool
+    contents: Iterable[tuple[Path, bytes | atomic.Streamed]],
+    first: Path,
+    inputs: Sequence[Path],
+    *,
+    force: bool,
 ) -> None:
     """With no record to prove ownership, a file in the way may hold only the same bytes."""
 
-    def checked() -> Iterator[tuple[Path, bytes]]:
+    def checked(staging: ExitStack) -> Iterator[tuple[Path, bytes | Path]]:
         foreign = []
         for path, data in contents:
             check_writable([path], inputs)
-            if force or not os.path.lexists(path) or _is_start_of(path, data):
+            if isinstance(data, atomic.Streamed):
+                staged = staging.enter_context(atomic.staged_beside(path, data, first))
+                if force or not os.path.lexists(path) or _is_copy_of(path, staged):
+                    yield path, staged
+                else:
+                    foreign.append(path)
+            elif force or not os.path.lexists(path) or _is_start_of(path, data):
                 yield path, data
             elif _is_same_png(path, data):
                 yield path, path.read_bytes()
@@ -85,8 +99,14 @@ def write_unrecorded(
             raise InputError(message)
 
     check_writable([first], inputs)
-    with atomic.locked(first):
-        atomic.write_whole(checked(), first)
+    with atomic.locked(first), ExitStack() as staging:
+        atomic.write_whole(checked(staging), first)
+
+
+def _is_copy_of(path: Path, staged: Path) -> bool:
+    if staged.stat().st_size < _LARGEST_IN_MEMORY:
+        return _is_start_of(path, staged.read_bytes())
+    return filecmp.cmp(path, staged, shallow=False)
 
 
 def _is_start_of(path: Path, data: bytes) -> bool:

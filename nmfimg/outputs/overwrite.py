@@ -6,7 +6,7 @@ renamed into place and as "ok" after the last, so a run killed at any moment can
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from pathlib import Path
 from nmfimg import streams
 from nmfimg.errors import InputError, OtherSettings
 from nmfimg.outputs import atomic, guards
+from nmfimg.outputs.atomic import Streamed
 from nmfimg.outputs.outdated import may_be_wrong
 from nmfimg.outputs.ownership import is_torn, own_files, prefixes, sha256
 from nmfimg.outputs.record import Record, is_torn_record, read_record
@@ -81,7 +82,7 @@ class OutputSet:
                 if found == before:
                     raise
 
-    def write(self, record: Record, contents: Mapping[Path, bytes]) -> Record:
+    def write(self, record: Record, contents: Mapping[Path, bytes | Streamed]) -> Record:
         """Write the files and their record, then the streams. Returns the record as written."""
         files = {path: data for path, data in contents.items() if not streams.is_stream(path)}
         record = replace(record, input_sha256=self.input_sha256, written=tuple(files))
@@ -90,20 +91,30 @@ class OutputSet:
         elif files:
             guards.write_unrecorded(files.items(), min(files), self.inputs, force=self.force)
         for path, data in contents.items():
-            if path not in files:
+            if path not in files and isinstance(data, bytes):
                 streams.write_stream(path, data)
         return record
 
-    def _write_with_record(self, record: Record, path: Path, files: dict[Path, bytes]) -> Record:
-        named = {self._name(file): data for file, data in files.items()}
-        record = replace(
-            record,
-            source=self._source,
-            files={name: sha256(data) for name, data in named.items()},
-            prefixes={name: prefixes(data) for name, data in named.items()},
-            written=(*files, path),
-        )
-        with atomic.locked(path, files):
+    def _write_with_record(
+        self, record: Record, path: Path, contents: dict[Path, bytes | Streamed]
+    ) -> Record:
+        with atomic.locked(path, contents), ExitStack() as staging:
+            files = {
+                file: data
+                if isinstance(data, bytes)
+                else staging.enter_context(atomic.staged_beside(file, data, path))
+                for file, data in contents.items()
+            }
+            named = {self._name(file): data for file, data in files.items()}
+            record = replace(
+                record,
+                source=self._source,
+                files={name: sha256(data) for name, data in named.items()},
+                prefixes={
+                    name: prefixes(data) for name, data in named.items() if isinstance(data, bytes)
+                },
+                written=(*files, path),
+            )
             earlier = self._replaceable(*self._look())
             pending = replace(record, status="pending", earlier_files=earlier)
             left = {name: digest for name, digest in earlier.items() if name not in named}

@@ -12,6 +12,8 @@ from nmfimg.imaging import bundle
 from nmfimg.outputs.record import Record
 
 _DISK_BLOCK = 4096
+# A larger file without prefixes was streamed, and synced before it got its name.
+_LARGEST_BLANK = 1 << 28
 
 
 def sha256(source: bytes | Path | BinaryIO) -> str:
@@ -65,6 +67,8 @@ def own_files(record: Record, folder: Path, only: str | None = None) -> dict[str
 
 def is_torn(path: Path, whole_prefixes: str | None = None) -> bool:
     """Whether a file is what a power cut leaves: nothing or its first part, perhaps then zeros."""
+    if not whole_prefixes and path.stat().st_size > _LARGEST_BLANK:
+        return False
     data = path.read_bytes()
     remains = data.rstrip(b"\0")
     if not remains or not whole_prefixes:

@@ -43,8 +43,8 @@ class Fit:
         return stored / sum(len(W) * len(H.T) for W, H, _ in self.planes)
 
     def kkt_residual(self) -> float | None:
-        """The largest among the planes. A penalty on W makes it meaningless."""
-        if self.settings.sparsity or self.failure:
+        """The largest among the planes. None with sparsity, and where it would cost passes."""
+        if self.settings.sparsity or self.failure or self.matrices.in_blocks:
             return None
         if self.results[0].kkt_residual is not None:
             return max(result.kkt_residual or 0.0 for result in self.results)
@@ -53,11 +53,14 @@ class Fit:
 
     def record(self, source: Path) -> Record:
         objectives = [result.objective for result in self.results if result.objective is not None]
+        share = self.results[0].outlier_share
+        outliers = [f"{100 * share:.3g}% of the pixels are left out as outliers"] if share else []
         held_out = [result.held_out_error or 0.0 for result in self.results]
         return replace(
             self.matrices.record(source, self.settings, self.relative_error, self.psnr),
             status="error" if self.failure else "ok",
             error=self.failure,
+            conversions=self.matrices.conversions + outliers,
             rank=len(self.planes[0].H),
             iterations=self.log[-1].iteration,
             stop_reason=str(self.stop_reason),
@@ -83,8 +86,9 @@ def fit(matrices: Matrices, rank: int, settings: Settings, watch: Watcher | None
         if index:
             options["tol"] *= _CHROMA_TOL_FACTOR
         wanted: Any = "auto" if settings.rank == "auto" and not index else ranks[index]
+        values: Any = matrices.in_blocks or plane.values
         label = f"rank {rank}, plane {index}" if index else f"rank {wanted}"
-        results.append(factorize(plane.values, wanted, callback=_narrator(watch, label), **options))
+        results.append(factorize(values, wanted, callback=_narrator(watch, label), **options))
 
     worst = max(results, key=lambda result: (result.failed, _GRAVITY.index(result.stop_reason)))
     return Fit(
@@ -104,6 +108,8 @@ def fit(matrices: Matrices, rank: int, settings: Settings, watch: Watcher | None
 
 
 def _options_for(matrices: Matrices, settings: Settings) -> dict[str, Any]:
+    if matrices.in_blocks:
+        return {}
     scene, is_stack = matrices.scene, isinstance(matrices.scene, Stack)
     is_plain = settings.loss == "squared" and scene.weights is None
     # Only the solver can measure the distance from its own objective's minimum.

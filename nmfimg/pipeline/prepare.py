@@ -31,22 +31,15 @@ class Matrices:
     peak: float
     conversions: list[str]
     offset: float
+    in_blocks: object = None
+    """What `factorize` takes in place of the plane, if that is too large to hold."""
 
     @property
     def largest_rank(self) -> int:
-        return int(min(self.scene.pixels.shape[:2]))
+        return _largest_rank(self.scene)
 
     def rank(self, settings: Settings) -> int:
-        rank, limit = settings.rank_for(self.largest_rank), "its shorter side"
-        if isinstance(self.scene, Stack):
-            is_tall = len(self.scene.names) == self.largest_rank
-            limit = f"the number of {'images' if is_tall else 'pixels'}"
-        if rank > self.largest_rank:
-            raise InputError(
-                f"rank {rank} is more than {limit} ({self.largest_rank}); lower --rank, "
-                "or give a share such as 50%"
-            )
-        return rank
+        return checked_rank(self.scene, settings)
 
     def plane_ranks(self, rank: int) -> list[int]:
         """A colour plane gets a quarter of the rank, rising near the top so that 100% is exact."""
@@ -84,29 +77,33 @@ class Matrices:
         return metrics.ssim(self.scene.pixels, pixels, self.peak) if is_whole else None
 
 
+def _largest_rank(scene: Scene) -> int:
+    return int(min(scene.size if isinstance(scene, Stack) else scene.shape))
+
+
+def checked_rank(scene: Scene, settings: Settings) -> int:
+    largest = _largest_rank(scene)
+    rank, limit = settings.rank_for(largest), "its shorter side"
+    if isinstance(scene, Stack):
+        limit = f"the number of {'images' if len(scene.names) == largest else 'pixels'}"
+    if rank > largest:
+        raise InputError(
+            f"rank {rank} is more than {limit} ({largest}); lower --rank, "
+            "or give a share such as 50%"
+        )
+    return rank
+
+
 def prepare(scene: Scene, settings: Settings, offset: float | None = None) -> Matrices:
     """An image's holes are interpolated here, unless it has weights. A stack's stay NaN.
 
     `offset` is that of saved parts. Otherwise it follows from the data.
     """
     pixels, known, is_stack = scene.pixels, scene.known, isinstance(scene, Stack)
-    conversions = list(scene.conversions)
     extremes = (np.fmin, np.fmax) if is_stack else (np.minimum, np.maximum)
     lowest, highest = (extreme.reduce(pixels, axis=None).item() for extreme in extremes)
-    may_have_fill = scene.dtype.itemsize > 1 and settings.loss != "robust"
-    if may_have_fill and not any(map(math.isnan, settings.nodata)):
-        nodata.refuse_undeclared_fill(
-            pixels.T if is_stack else pixels, scene.dtype, lowest, highest
-        )
-    if settings.loss == "poisson" and (lowest < 0 or offset):
-        cause = f"its least value is {lowest:g}" if lowest < 0 else "the parts have an offset"
-        raise InputError(f"--loss poisson needs counts, but {cause}")
-    if offset is None:
-        offset = _offset(scene, settings, lowest, highest)
-    if lowest < 0 and not offset:
-        conversions.append("values below zero fitted as noise")
+    offset = checked_offset(scene, settings, lowest, highest, offset)
     if is_stack:  # It is float already, and too large to copy.
-        _require_held_by_floats(scene.dtype, lowest, highest)
         layers = [np.subtract(pixels, offset, out=pixels) if offset else pixels]
     else:
         layers = planes.split(pixels, offset)
@@ -120,6 +117,15 @@ def prepare(scene: Scene, settings: Settings, offset: float | None = None) -> Ma
         for values in layers:
             interpolate(values, known)
 
+    peak = settings.data_range or metrics.default_peak(scene.dtype, lowest, highest)
+    matrices, rms = list(map(planes.Plane, layers, offsets)), math.hypot(*rms_before_shift)
+    return Matrices(scene, matrices, plane_rms, rms, peak, notes(scene, lowest, offset), offset)
+
+
+def notes(scene: Scene, lowest: float, offset: float) -> list[str]:
+    conversions = list(scene.conversions)
+    if lowest < 0 and not offset:
+        conversions.append("values below zero fitted as noise")
     if scene.missing_pixels:
         conversions.append(f"{scene.missing_pixels:,} missing pixels filled")
         count = (
@@ -130,15 +136,28 @@ def prepare(scene: Scene, settings: Settings, offset: float | None = None) -> Ma
         conversions.append(f"{100 * scene.missing_pixels / count:.3g}% of the pixels are missing")
     if offset:
         conversions.append(f"offset {offset:.8g} subtracted, and added back")
-    return Matrices(
-        scene,
-        list(map(planes.Plane, layers, offsets)),
-        plane_rms,
-        math.hypot(*rms_before_shift),
-        settings.data_range or metrics.default_peak(scene.dtype, lowest, highest),
-        conversions,
-        offset,
-    )
+    return conversions
+
+
+def checked_offset(
+    scene: Scene, settings: Settings, lowest: float, highest: float, offset: float | None = None
+) -> float:
+    """Refuses values that cannot be fitted as they are."""
+    is_stack, may_have_fill = isinstance(scene, Stack), scene.dtype.itemsize > 1
+    if (
+        may_have_fill
+        and settings.loss != "robust"
+        and not settings.weights
+        and not any(map(math.isnan, settings.nodata))
+    ):
+        values = scene.pixels.T if is_stack else scene.pixels
+        nodata.refuse_undeclared_fill(values, scene.dtype, lowest, highest)
+    if settings.loss == "poisson" and (lowest < 0 or offset):
+        cause = f"its least value is {lowest:g}" if lowest < 0 else "the parts have an offset"
+        raise InputError(f"--loss poisson needs counts, but {cause}")
+    if is_stack:
+        _require_held_by_floats(scene.dtype, lowest, highest)
+    return _offset(scene, settings, lowest, highest) if offset is None else offset
 
 
 def _offset(scene: Scene, settings: Settings, lowest: float, highest: float) -> float:

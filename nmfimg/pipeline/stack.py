@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +31,16 @@ class Stack(Scene):
     """One column's depth, height, width and colours."""
     seen: Array
     """The entries of a column that some image knows. Only they have a row."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Of the matrix."""
+        return len(self.pixels), len(self.names)
+
+    def columns(self, wanted: range) -> Iterator[Array]:
+        """Those of the matrix, a few at a time, as rows."""
+        for some in row_blocks((len(wanted), len(self.pixels)), 1 << 22):
+            yield self.pixels[:, wanted.start : wanted.stop][:, some].T
 
     def as_images(self, columns: Array) -> Array:
         """A matrix like `pixels` as float32 images, with NaN where none is known."""
@@ -81,7 +92,7 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
                 if not settings.resize:
                     continue
                 notes[f"resized to {across}×{down}"] = None
-            declared = _store(picture, mask, images[columns])
+            declared = store(picture, mask, images[columns])
             if declared is not None:
                 holes = np.zeros(images.shape[:4], bool) if holes is None else holes
                 holes[columns] = declared
@@ -111,6 +122,12 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
         rows, may_have_nan=may_have_nan or weights is not None
     )
     weights = weights if weights is None else weights[:, seen].T
+    if missing >= rows.shape[1] and (
+        blank := np.count_nonzero(np.isnan(np.fmax.reduce(rows, axis=1)))
+    ):
+        conversions.append(
+            f"{blank:,} of the images have no known pixel, so their weights mean nothing"
+        )
     scene = Scene(
         rows.T, None, holes, (down, across), dtype, metadata, conversions,
         missing // layout[3], files.sha256, files.dataset, len(names), weights,
@@ -118,7 +135,7 @@ def read_stack(files: StackFiles, watch: Watcher | None) -> Stack:
     return Stack(**vars(scene), names=names, layout=layout, seen=seen)
 
 
-def _store(picture: Picture, mask: Array | None, out: Array) -> Array | None:
+def store(picture: Picture, mask: Array | None, out: Array) -> Array | None:
     """As floats in `out`, with NaN for what is missing. Returns which of that is no-data."""
     pixels, holes = picture.pixels, picture.holes
     if mask is not None and mask.shape != pixels.shape[2:4]:

@@ -4,18 +4,39 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from nmfimg.errors import InputError, describe
+from nmfimg.imaging import bundle
 from nmfimg.imaging.dataset import Coordinates
-from nmfimg.imaging.formats import Source
 from nmfimg.imaging.picture import Picture
 from nmfimg.imaging.read import ImageFile, opened
 from nmfimg.imaging.view import Role, View
 from nmfimg.outputs.ownership import input_sha256, sha256
 from nmfimg.pipeline.scene import request_of
 from nmfimg.pipeline.settings import Settings
+
+_MOST_COLUMNS = 10_000_000
+
+
+class Member(NamedTuple):
+    """One file of a stack."""
+
+    path: Path
+    role: Role
+    columns: range
+    is_read_piecemeal: bool
+    stamp: tuple[tuple[int, int], ...]
+    """What tells that it has changed."""
+
+
+def stamp_of(path: Path) -> tuple[tuple[int, int], ...]:
+    return tuple(
+        (status.st_size, status.st_mtime_ns) for status in map(os.stat, bundle.files_of(path))
+    )
 
 
 class StackFiles:
@@ -36,49 +57,65 @@ class StackFiles:
         """One for each column."""
         self.axis = self.dataset = ""
         self._only: ImageFile | None = None
-        digests, coordinates, pixels, labels = [], [], 0, _from_shared_folder(paths)
+        self.members: list[Member] = []
+        self.pixels = 0
+        """In all, with each colour counted."""
+        coordinates, labels = [], _from_shared_folder(paths)
         for path, label in zip(paths, labels, strict=True):
             with self.noting_failure(path), ExitStack() as closer:
                 self._roles[path] = (
                     "stack" if len(paths) == 1 else "sequel" if self.axis else "piece"
                 )
-                source, image = self._open(path, closer)
+                image = self._open(path, closer)
                 if may_be_one and _is_one_colour_picture(image.view, settings):
                     self._roles[path] = "piece"
-                    source, image = self._open(path, closer)
+                    image = self._open(path, closer)
                 if len(paths) == 1:
                     self._only = image
                     keeper.push(closer.pop_all())
-                pixels += _pixels(image.view, settings)
-                if pixels <= settings.max_pixels:
-                    digests.append(input_sha256(path, source.file))
+                self.pixels += _pixels(image.view, settings)
+                columns = range(len(self.names), len(self.names) + image.view.count)
+                if self.pixels <= settings.max_pixels and columns.stop <= _MOST_COLUMNS:
+                    role, is_piecemeal = self._roles[path], image.view.is_read_piecemeal
+                    self.members.append(Member(path, role, columns, is_piecemeal, stamp_of(path)))
                     coordinates.append(image.view.coordinates())
                     self.names += _column_names(
                         image.view, label if len(paths) > 1 or image.view.count == 1 else ""
                     )
                     self.axis = self.axis or image.view.column_axes
                     self.dataset = self.dataset or image.chosen
-            if pixels > settings.max_pixels:
+                elif self.pixels <= settings.max_pixels:
+                    raise InputError(f"brings the images to more than {_MOST_COLUMNS:,}")
+            if self.pixels > settings.max_pixels:
                 raise InputError(
                     f"the images have more than {settings.max_pixels:,} pixels in all; "
                     "use --resize WxH, or raise --max-pixels"
                 )
-        listing = repr(list(zip(labels, digests, strict=False))).encode()
-        self.sha256 = digests[0] if len(digests) == 1 else sha256(listing)
+        self._labels = labels
         self.coordinates = _joined(coordinates)
+
+    @cached_property
+    def sha256(self) -> str:
+        """It reads every byte, so whatever the headers rule out should be refused first."""
+        digests = []
+        for member in self.members:
+            with self.noting_failure(member.path):
+                digests.append(input_sha256(member.path))
+        listing = repr(list(zip(self._labels, digests, strict=False))).encode()
+        return digests[0] if len(digests) == 1 else sha256(listing)
 
     def pictures(self) -> Iterator[tuple[Path, Picture]]:
         """Of every file that can be read, some columns at a time."""
         for path in self._paths:
             if path not in self.unreadable:
                 with self.noting_failure(path), ExitStack() as closer:
-                    image = self._only or self._open(path, closer)[1]
+                    image = self._only or self._open(path, closer)
                     for picture in image.pictures():
                         yield path, picture
 
-    def _open(self, path: Path, closer: ExitStack) -> tuple[Source, ImageFile]:
+    def _open(self, path: Path, closer: ExitStack) -> ImageFile:
         source = closer.enter_context(opened(path, self.settings.max_pixels))
-        return source, ImageFile(source, self._request, self._roles[path])
+        return ImageFile(source, self._request, self._roles[path])
 
     @contextmanager
     def noting_failure(self, path: Path) -> Iterator[None]:

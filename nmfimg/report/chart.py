@@ -45,7 +45,7 @@ def held_out_chart(scores: Sequence[RankScore], width: int) -> list[str]:
         name: [(rank, math.log10(error)) for rank, error in curve if error]
         for name, curve in held_out_curves(scores).items()
     }
-    title = "Relative error on held-out entries, against the rank"
+    title = "Relative error on held-out data, against the rank"
     return chart(title, curves, width, _from_log)
 
 

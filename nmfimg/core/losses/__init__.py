@@ -43,3 +43,4 @@ class Beginning(NamedTuple):
     held_out_error: float | None = None
     solver: Callable[[Pair], Solver] | None = None
     """One that the loss needs in place of ADM."""
+    outlier_share: float | None = None

@@ -6,6 +6,8 @@ rank, and would be lost in the same way. So the wide set of outliers stands only
 foreground, and otherwise only isolated spikes are left out.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nmfimg.arrays import Array
@@ -16,6 +18,13 @@ SIGMAS_PER_MEDIAN = 1.4826
 _NEIGHBOURS = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 
 
+class Outliers(NamedTuple):
+    where: Array
+    stand_in: Array
+    """A matrix of low rank that does not depend on them."""
+    is_foreground: bool = False
+
+
 class _LowRankFit:
     """One step of subspace iteration each time that it is shown a matrix."""
 
@@ -24,20 +33,20 @@ class _LowRankFit:
         self._sample = rng.integers(M.size, size=min(4 * M.size, tuning.NOISE_SAMPLE))
         if known is not None:
             self._sample = rng.choice(np.flatnonzero(known), len(self._sample))
-        self._least_sigma = tuning.LEAST_SIGMA * float(np.quantile(abs(self.sampled(M)), 0.9))
-        self.product = np.repeat(_row_medians(M, known), M.shape[1], axis=1)
-        self.factors = self.product[:, :1].copy(), np.ones((M.shape[1], 1), M.dtype)
+        self._brightness = float(np.quantile(abs(self.sampled(M)), 0.9))
+        self.product = np.empty_like(M)
+        self.become(_by_medians(M, known))
 
     def sampled(self, values: Array) -> Array:
         return np.asarray(values.take(self._sample))
 
-    def residual(self) -> tuple[Array, float]:
+    def residual(self, least_sigma: float = tuning.LEAST_BLIND_SIGMA) -> tuple[Array, float]:
         """It is 0 where M is missing. With it comes σ, from its median size."""
         residual: Array = self.M - self.product
         if self._known is not None:
             residual *= self._known
         sigma = SIGMAS_PER_MEDIAN * float(np.median(abs(self.sampled(residual))))
-        return residual, max(sigma, self._least_sigma)
+        return residual, max(sigma, least_sigma * self._brightness)
 
     def step(self, residual: Array, rank: int) -> None:
         """Fit the product plus this much of the residual."""
@@ -56,17 +65,19 @@ class _LowRankFit:
 
 def find(
     M: Array, known: Array | None, rank: int, rng: np.random.Generator, *, only_spikes: bool | None
-) -> tuple[Array, Array]:
-    """True for each outlier, and a low-rank matrix to stand in for them."""
+) -> Outliers:
     fit = _LowRankFit(np.ascontiguousarray(M), known, rng)
+    sigma = np.inf
     for _ in range(tuning.HUBER_STEPS):
-        residual, sigma = fit.residual()
+        before, (residual, sigma) = sigma, fit.residual()
+        if sigma > tuning.HUBER_GAIN * before:
+            break
         fit.step(residual.clip(-tuning.HUBER * sigma, tuning.HUBER * sigma), 1)
     if only_spikes:
-        return _spikes_in_sight(fit, rank)[0], fit.product
+        return Outliers(_spikes_in_sight(fit, rank)[0], fit.product)
     is_complete = _grow_blind(fit, rank)
     residual, sigma = fit.residual()
-    far, background = abs(residual) > tuning.OUTLIER_SIGMAS * sigma, fit.product.copy()
+    far, background = _far(residual, sigma), fit.product.copy()
     is_stack = only_spikes is not None or max(M.shape) > tuning.WIDEST_PICTURE * min(M.shape)
     has_background = is_stack or _is_background(fit, residual, sigma)
 
@@ -77,7 +88,9 @@ def find(
     share = tuning.UNEXPLAINED_BY_SPARES if is_complete else tuning.UNEXPLAINED_FOREGROUND
     is_spoilt = is_complete and seeing_sigma > tuning.LEVEL_SIGMA * sigma
     is_foreground = is_spoilt or unexplained > share * energy(residual[clumps])
-    return (far, background) if has_background and is_foreground else (spikes, fit.product)
+    if has_background and is_foreground:
+        return Outliers(far, background, is_foreground=True)
+    return Outliers(spikes, fit.product)
 
 
 def _grow_blind(fit: _LowRankFit, rank: int) -> bool:
@@ -89,7 +102,7 @@ def _grow_blind(fit: _LowRankFit, rank: int) -> bool:
     for each in *(1 << power for power in range((rank - 1).bit_length())), rank:
         for _ in range(tuning.STEPS_PER_RANK):
             residual, sigma = fit.residual()
-            residual *= abs(residual) <= tuning.OUTLIER_SIGMAS * sigma
+            residual *= ~_far(residual, sigma)
             fit.step(residual, each)
         stages.append((sigma, fit.factors))
     for early_sigma, factors in stages[:-1][: tuning.BACKGROUND_DOUBLINGS]:
@@ -103,10 +116,26 @@ def _spikes_in_sight(fit: _LowRankFit, rank: int) -> tuple[Array, Array, float]:
     """Those of a fit that sees all else; its residual, and its σ."""
     residual, sigma = fit.residual()
     # At first the fit is poor, so a spike must stand out from the signal itself.
-    spikes = _spikes(residual, max(sigma, float(fit.sampled(fit.product).std())))
+    start, floor = fit.factors, max(sigma, float(fit.sampled(fit.product).std()))
+    outcome = _refined(fit, rank, residual, spikes := _spikes(residual, floor))
+    if np.count_nonzero(spikes) > tuning.MANY_SPIKES * spikes.size:
+        # So many may be a source that flashes. It is then explained by a fit that does see them.
+        wary = fit.factors
+        fit.become(start)
+        usual = float(np.quantile(abs(fit.sampled(residual)), 1 - tuning.MANY_SPIKES))
+        other = _refined(fit, rank, residual, _spikes(residual, max(floor, usual)))
+        if other[2] <= tuning.LEVEL_SIGMA * outcome[2] and other[0].sum() < outcome[0].sum():
+            return other
+        fit.become(wary)
+    return outcome
+
+
+def _refined(
+    fit: _LowRankFit, rank: int, residual: Array, spikes: Array
+) -> tuple[Array, Array, float]:
     for _ in range(tuning.SPIKE_STEPS):
         fit.step(residual * ~spikes, rank)
-        residual, sigma = fit.residual()
+        residual, sigma = fit.residual(tuning.LEAST_SIGMA)
         spikes = _spikes(residual, sigma)
     return spikes, residual, sigma
 
@@ -133,7 +162,40 @@ def _spikes(residual: Array, sigma: float) -> Array:
     # Where spikes are common, many of a spike's neighbours may be spikes too.
     are_common = np.count_nonzero(stands_out[:, 4]) > tuning.COMMON_SPIKES * spikes.size
     spikes[rows, columns] = stands_out[:, 0 if are_common else 4]
+    # What flashes again and again at one pixel is a source.
+    counts = np.count_nonzero(spikes, axis=1)
+    spikes[
+        counts > tuning.RECURRING * (counts.mean() + 1) + tuning.RECURRING_SHARE * len(spikes.T)
+    ] = False
     return spikes
+
+
+def _by_medians(M: Array, known: Array | None) -> tuple[Array, Array]:
+    """A fit of rank 1, in which each factor in turn is the median of M over the other."""
+
+    def ratios(M: Array, known: Array | None, other: Array) -> Array:
+        lit = np.flatnonzero(other > max(other.mean() / 2, 0))
+        some = lit[:: len(lit) // tuning.MEDIAN_COLUMNS + 1]
+        if not len(some):
+            return np.ones((len(M), 1), M.dtype)
+        return _row_medians(M[:, some] / other[some].T, None if known is None else known[:, some])
+
+    w = _row_medians(M, known)
+    for _ in range(2):
+        h = ratios(M.T, None if known is None else known.T, w)
+        w = ratios(M, known, h) if h.any() else w
+    return w, h if h.any() else h + 1
+
+
+def _far(residual: Array, sigma: float) -> Array:
+    """A line that is mostly far has been misfitted, so it is judged by a σ of its own."""
+    sizes = abs(residual)
+    far: Array = sizes > tuning.OUTLIER_SIGMAS * sigma
+    for lines, own in (far, sizes), (far.T, sizes.T):
+        if len(lost := np.flatnonzero(lines.mean(axis=1) > tuning.LOST_LINE)):
+            limits = tuning.OUTLIER_SIGMAS * SIGMAS_PER_MEDIAN * _row_medians(own[lost], None)
+            lines[lost] = own[lost] > limits
+    return far
 
 
 def _row_medians(M: Array, known: Array | None) -> Array:

@@ -10,6 +10,7 @@ from nmfimg.core.dense import Dense
 from nmfimg.core.linalg import positive_part, reciprocal
 from nmfimg.core.loss import Loss
 from nmfimg.core.losses import Starter
+from nmfimg.core.matrix import Matrix
 from nmfimg.core.result import Iterate, Pair
 
 # Relative to the largest. A smaller weight would underflow float32.
@@ -38,6 +39,9 @@ class Scaled(NamedTuple):
         values += self.guess
         return values
 
+    def of_loss(self) -> tuple[Matrix, Array, Array, float]:
+        return Dense(self.values, has_negatives=True), self.down, self.across, self.unit
+
     def warm_start(self, starter: Starter, steps: int = tuning.WARM_UP_STEPS) -> Pair:
         stand_in = Dense(self.drawn_in(), has_negatives=True)
         return starter.fit(stand_in, (self.down, self.across), steps)
@@ -50,10 +54,9 @@ def scaled(M: Array, weights: Array | None, known: Array | None) -> Scaled:
         unit = float(weights.max())
         left = (weights / unit).clip(_LEAST_WEIGHT, 1).astype(M.dtype)
     left = np.ascontiguousarray(left if known is None else left * known)
-    rows = _means(left, np.ones(left.shape[1], M.dtype))
-    columns = _means(left.T, 1 / rows)
-    columns /= columns.max()
-    rows = _means(left, 1 / columns)
+    rows, columns = _line_means(left)
+    if weights is not None and (ceiling := _ceiling(left, rows, columns)):
+        rows, columns = _line_means(left.clip(0, ceiling))
     left = left / columns
     left /= rows[:, None]
     down, across = (
@@ -64,7 +67,7 @@ def scaled(M: Array, weights: Array | None, known: Array | None) -> Scaled:
     values *= across.T
     if np.ptp(left) < tuning.EQUAL_WEIGHTS:
         return Scaled(values, None, down, across, unit)
-    guess = _rank_one_guess(values, left, down, across)
+    guess = _rank_one_guess(values, left.clip(0, tuning.HEAVIEST_IN_GUESS), down, across)
     if known is not None:
         np.copyto(values, guess, where=~known)
     return Scaled(values, left, down, across, unit, guess)
@@ -75,6 +78,22 @@ def unscaled(M: Array, known: Array) -> Scaled:
     down, across = (np.ones((side, 1), M.dtype) for side in M.shape)
     guess = _rank_one_guess(M, weights := known.astype(M.dtype), down, across)
     return Scaled(np.ascontiguousarray(np.where(known, M, guess)), weights, down, across, 1, guess)
+
+
+def _line_means(weights: Array) -> tuple[Array, Array]:
+    columns = _means(weights.T, 1 / _means(weights, np.ones(weights.shape[1], weights.dtype)))
+    columns /= columns.max()
+    return _means(weights, 1 / columns), columns
+
+
+def _ceiling(weights: Array, rows: Array, columns: Array) -> float | None:
+    """A cap for the means, if a few heavy weights make them up and would starve the rest."""
+    down, across = (side // tuning.WEIGHTS_SAMPLE + 1 for side in weights.shape)
+    sample = weights[::down, ::across]
+    shares = (sample / rows[::down, None] / columns[::across])[sample > 0]
+    if not shares.size or np.quantile(shares, 0.25) > tuning.LIGHT_WEIGHT:
+        return None
+    return float(tuning.HEAVY_WEIGHT * np.quantile(sample[sample > 0], 0.9))
 
 
 def _means(weights: Array, scales: Array) -> Array:
@@ -103,9 +122,9 @@ def _fitted(overlaps: Array, energies: Array, scales: Array) -> Array:
 class ScaledLoss(Loss):
     """The squared error of the scaled values."""
 
-    def __init__(self, scaled: Scaled, *, has_negatives: bool) -> None:
-        super().__init__(Dense(scaled.values, has_negatives=has_negatives))
-        self._down, self._across, self._unit = scaled.down, scaled.across, scaled.unit
+    def __init__(self, matrix: Matrix, down: Array, across: Array, unit: float) -> None:
+        super().__init__(matrix)
+        self._down, self._across, self._unit = down, across, unit
         self._energy = self.matrix.energy
 
     def total(self, iterate: Iterate, penalty: float) -> float:

@@ -16,7 +16,7 @@ def begin(
     )
     problem = scaled(M, weights, known)
     if problem.weights is None:
-        return Beginning(ScaledLoss(problem, has_negatives=True))
+        return Beginning(ScaledLoss(*problem.of_loss()))
     if choice is None:
         start = problem.warm_start(starter)
         return Beginning(Weighted(problem), start)

@@ -32,7 +32,7 @@ class Weighted(ScaledLoss):
         self, scaled: Scaled, anchor: float = 0.0, rho: float = tuning.WEIGHTS_RHO
     ) -> None:
         """`anchor` is the weight that holds the missing entries near their guess."""
-        super().__init__(scaled, has_negatives=True)
+        super().__init__(*scaled.of_loss())
         assert scaled.weights is not None
         self._values, self._weights, self._rho = scaled.values, scaled.weights, rho
         self._blocks = list(row_blocks(scaled.values.shape, _ENTRIES_AT_ONCE))
