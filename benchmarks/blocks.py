@@ -81,6 +81,6 @@ def run(data, out):
         )
         for workers in 1, 2:
             seconds, moved, record = on_a_cluster(source, workers)
-            label = f"8,000 frames, {workers} Dask worker{'s' * (workers > 1)}, which sent {moved / 1e9:.2f} GB"
+            label = f"8,000 frames, Dask workers: {workers}, sent: {moved / 1e9:.2f} GB"
             rows.append([label, f"{seconds:.1f} s", "", f"{record['psnr']:.3f} dB"])
         common.table([f"512×512 uint16, rank {RANK}", "whole command", "peak memory", "PSNR"], rows)

@@ -21,7 +21,7 @@ def in_bytes(size: str | float) -> float:
 
 
 def as_text(size: float) -> str:
-    return f"{size / 1e9:.1f}G" if size >= 1e9 else f"{size / 1e6:.0f}M"
+    return f"{size / 1e9:,.4g}G" if size >= 999.5e6 else f"{size / 1e6:.3g}M"
 
 
 def budget(given: float | None, wanted: float = float("inf")) -> float:

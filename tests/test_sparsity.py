@@ -57,3 +57,13 @@ def test_both_solvers_end_at_a_stationary_point_of_the_stated_objective(solver, 
     assert (
         abs(np.minimum(H, W.T @ R + l1 * (W.sum(axis=0) / lengths)[:, None] * H)).max() < 1e-2 * l1
     )
+
+
+def test_spare_parts_on_a_bright_background_still_fit_to_the_noise():
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:40, :48]
+    centres = (8, 8), (8, 30), (20, 20), (32, 10), (30, 38)
+    W = np.stack([np.exp(-((y - a) ** 2 + (x - b) ** 2) / 12).ravel() for a, b in centres], axis=1)
+    H = rng.exponential(100, (5, 900)) * (rng.random((5, 900)) < 0.2)
+    M = W @ H + rng.normal(20_000, 3, (1920, 900))
+    W, H = nmfimg.factorize(M, 9, sparsity=0.6)
+    assert np.std(M - W @ H) < 3.3

@@ -145,10 +145,12 @@ def test_a_table_reads_alike_however_it_is_saved(text):
     [
         (written().replace("700.0", "n/a"), "line 3 has 'n/a'"),
         (written().replace("700.0", ""), "line 3"),
+        (written().replace("900.0", "n/a"), "line 2 has 'n/a'"),
         (written(";").replace("700.0", "700,0"), "mixes"),
         ("nm;a\n1;1.234\n2;5\n3;2.500\n4;7.100", "two readings"),
         ("\n".join(line.split(",", 2)[2] for line in written().split("\n")), "first column"),
         (written().replace("700.0", "-700"), "negative"),
+        ("nm,a,b,c\n1,2,,3\n2,4,,5", "line 2 has ''"),
         ("just words", "no rows of numbers"),
     ],
 )
@@ -156,3 +158,69 @@ def test_a_doubtful_table_is_refused_with_its_cause(text, cause):
     Path("s.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_spectra(Path("s.csv"))
+
+
+def cube(rng, count=3000, bands=24):
+    """Four bell-shaped spectra, their shares, and the pixels with noise."""
+    spectra = 0.2 + np.exp(-(np.subtract.outer([3, 9, 14, 20], np.arange(bands)) ** 2) / 18)
+    shares = rng.dirichlet([0.2] * 4, count)
+    return spectra, shares, shares @ spectra + rng.normal(0, 0.003, (count, bands))
+
+
+@pytest.mark.parametrize("level", [0, 0.01])
+@pytest.mark.parametrize("count", [1000, 10_000, 200_000])
+def test_a_dark_background_is_no_material(count, level):
+    spectra, shares, M = cube(rng := np.random.default_rng(0))
+    result = unmix(np.vstack([M, rng.normal(level, 0.003, (count, 24)).clip(0)]), 4)
+    _, matches = scenes.matched_angles(result.H, spectra)
+    assert result.H[matches] == pytest.approx(spectra, abs=0.02)
+    assert np.std(result.abundances[: len(M), matches] - shares) < 0.01
+
+
+@pytest.mark.parametrize("rank", [5, 12, 24])
+def test_spare_materials_are_zeros(rank):
+    spectra, _, M = cube(np.random.default_rng(0))
+    result = unmix(M, rank)
+    assert scenes.matched_angles(result.H[:4], spectra)[0].max() < 0.2
+    assert not result.H[4:].any()
+    assert not result.abundances[:, 4:].any()
+
+
+def test_equally_strong_materials_are_not_noise():
+    shares = np.random.default_rng(0).dirichlet([0.05] * 12, 5000)
+    assert scenes.matched_angles(unmix(shares, 12).H, np.eye(12))[0].max() < 3
+
+
+def test_a_noisy_band_counts_for_less_and_a_missing_one_is_interpolated():
+    spectra, _, M = cube(rng := np.random.default_rng(0))
+    M[:, 7] += rng.normal(0, 0.2, len(M))
+    M[:, 16] = np.nan
+    H = unmix(M, 4).H
+    assert H[scenes.matched_angles(H, spectra)[1]] == pytest.approx(spectra, abs=0.08)
+
+
+def test_a_material_in_one_band_alone_is_not_noise():
+    spectra, shares, _ = cube(rng := np.random.default_rng(0))
+    spectra[3] = np.eye(24)[9]
+    M = shares @ spectra + rng.normal(0, 0.003, (len(shares), 24))
+    assert scenes.matched_angles(unmix(M, 4).H, spectra)[0].max() < 2
+
+
+def test_a_slide_with_hot_pixels_and_a_spare_stain():
+    rng, stains = np.random.default_rng(0), np.array([[0.65, 0.7, 0.29], [0.07, 0.99, 0.11]])
+    amounts = rng.random((80, 80, 2)) * (rng.random((80, 80, 2)) < 0.6)
+    light = rng.normal(40_000 * 10 ** -(amounts @ stains), 40).astype(np.uint16)
+    light[40, :8] = 65535
+    tifffile.imwrite("slide.tif", light, photometric="rgb")
+    command = "unmix", "slide.tif", "--density", "--out-dir", "out"
+    assert "only 2 of 3 materials" in nmfimg(*command, "-r", 3).stdout
+    assert scenes.matched_angles(table("out/spectra.csv")[:2], stains)[0].max() < 0.5
+    (record,) = records("apply", "out/spectra.csv", "slide.tif", "--out-dir", "again")
+    assert record["relative_error"] < 0.05
+
+    Path("out/stain_2.png").write_text("retouched")
+    nmfimg(*command, "-r", 1, "--force")
+    assert not Path("out/stain_3.png").exists()
+    nmfimg("apply", "out/spectra.csv", "slide.tif", "--out-dir", "out", "--force")
+    left = {path.name for path in Path("out").iterdir()}
+    assert left & {"spectra.csv", "stain_1.png", "stain_2.png"} == {"spectra.csv", "stain_2.png"}

@@ -24,6 +24,7 @@ from nmfimg.outputs.record import Record
 _CONNECT_SECONDS = 5
 # Long enough for a busy scheduler to answer, or for a nanny to bring a worker back.
 _PATIENCE_SECONDS = 30
+_NOISY_LOGGERS = ("distributed", "tornado", "asyncio")
 _LOST = "lost the Dask scheduler; run again to resume"
 
 
@@ -36,8 +37,10 @@ class Connection:
 
         # Dask and Tornado log a traceback for each call that a closed connection cuts short.
         # Other loggers stay on: tifffile's tells of damage.
-        for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):
-            logger.handlers, logger.propagate = [logging.NullHandler()], False
+        for name in (*_NOISY_LOGGERS, *logging.root.manager.loggerDict):
+            if name.partition(".")[0] in _NOISY_LOGGERS:
+                logger = logging.getLogger(name)
+                logger.handlers, logger.propagate = [logging.NullHandler()], False
         try:
             distributed.comm.get_address_host_port(address)
         except ValueError:

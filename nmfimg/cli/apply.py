@@ -31,5 +31,5 @@ def apply(parts: Path, inputs: tuple[Path, ...], **values: Any) -> None:
     If PARTS is a result of `nmfimg unmix`, or a CSV like its spectra.csv, the INPUT is a cube, and
     its abundances are written.
     """
-    saved = parts / "factors.npz" if parts.is_dir() else parts
+    saved = options.factor_file(parts)
     run_on_stack("apply", inputs, values | {"parts": saved})

@@ -36,7 +36,7 @@ def export(
     with console.failing_with_one_line(Record("error", str(source)), as_json=as_json):
         from nmfimg.commands.export import run
 
-        written = run(source, output, max_pixels, force=force)
+        written = run(options.factor_file(source), output, max_pixels, force=force)
         for path in [] if quiet and not as_json else written:
             line = Record("ok", str(source), str(path)).to_json() if as_json else f"wrote {path}"
             console.say(line)

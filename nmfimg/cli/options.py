@@ -1,5 +1,6 @@
 """Options that several commands share, their checks, and a help page that shows them in groups."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -263,3 +264,8 @@ def check_outputs(
         output == streams.STANDARD and sys.stdout.isatty(),
         "-o - would print an image on the terminal; redirect it.",
     )
+
+
+def factor_file(path: Path) -> Path:
+    """A folder of results stands for its factors."""
+    return path / "factors.npz" if os.path.isdir(path) else path

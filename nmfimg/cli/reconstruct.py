@@ -34,6 +34,7 @@ def reconstruct(source: Path, as_json: bool, quiet: bool, **values: Any) -> None
     with console.failing_with_one_line(Record("error", str(source)), as_json=as_json):
         from nmfimg.commands.reconstruct import ReconstructJob, run
 
+        source = options.factor_file(source)
         first, *others = written = run(ReconstructJob(source, **values))
         if as_json:
             for path in written:

@@ -129,6 +129,8 @@ def _on_spectra(job: StackJob, saved: Factors | Spectra, watch: Watcher | None) 
             replace(job, settings=replace(job.settings, density=saved.spectra == "density")),
         )
         saved = Spectra([], np.arange(H.shape[1]), H)
+    elif all(name.startswith("density_") for name in saved.names):
+        job = replace(job, settings=replace(job.settings, density=True))
     job = replace(job, settings=replace(job.settings, spectral=True))
     results = "factors.npz", "weights.csv", "abundances.tif"
     opened = job.open(results, {"residual.tif": job.residual}, watch)

@@ -92,6 +92,7 @@ class StackJob:
                 changed_options=self.settings.changed_options,
                 force=self.force,
                 needs_kkt=self.settings.kkt,
+                replaces_all=True,
             )
             if not files.unreadable:  # Otherwise reading fails, and names them all.
                 if record := outputs.unchanged():

@@ -48,10 +48,18 @@ def run(job: StackJob, watch: Watcher | None = None) -> Record:
     except unmixing.TooLittleSignal as error:
         raise InputError(str(error)) from error
 
+    if (count := result.H.any(axis=1).sum()) < settings.rank:
+        matrices.conversions.append(
+            f"only {count} of {settings.rank} materials can be told apart; the rest are zeros"
+        )
     plane, maps = mapped(stack, result.W, result.H)
     contents = {**parts.part_pictures(stack, plane), **map_files(opened, plane, maps, job)}
     contents |= {
-        "spectra.csv": spectra_csv(opened.files.coordinates, result.H.tolist()),
+        "spectra.csv": spectra_csv(
+            opened.files.coordinates,
+            result.H.tolist(),
+            "density" if settings.density else "material",
+        ),
         "log.csv": log_csv(log_rows([result.history], matrices.score)),
         **_figures(opened, result, maps, settings.density),
         **{name: _stain(stack, plane, index) for index, name in enumerate(stains)},

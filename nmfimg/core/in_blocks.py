@@ -32,7 +32,7 @@ def spare_bytes(shape: tuple[int, int], rank: int, itemsize: int, budget: float)
     if needed > budget:
         raise NotInBlocks(
             f"the factors alone need {memory.as_text(needed)}, more than the "
-            f"{memory.as_text(budget)} of memory; lower the rank, or allow more"
+            f"{memory.as_text(budget)} of memory; {'lower the rank, or ' * bool(rank)}allow more"
         )
     return budget - needed
 

@@ -17,14 +17,23 @@ from nmfimg.core.linalg import positive_part
 from nmfimg.core.subspace import Subspace
 
 
-def spectra(subspace: Subspace) -> Array:
-    """As rows, each as bright as its material is in the cube."""
-    Y, noise = subspace.coordinates, subspace.noise
+def _set_size(subspace: Subspace) -> int:
     share = tuning.PURE_SHARE if subspace.has_plain_noise else tuning.TYPICAL_SHARE
-    count = max(1, round(share * len(Y)))
+    return max(1, round(share * len(subspace.coordinates)))
+
+
+def first_edges(subspace: Subspace) -> Array:
+    """In the subspace's coordinates."""
+    Y, count = subspace.coordinates, _set_size(subspace)
     edges = _by_successive_projection(Y, count)
     for _ in range(tuning.PURITY_ROUNDS):
         edges = _means(Y, _bright_and_pure(Y, edges, count))
+    return edges
+
+
+def spectra(subspace: Subspace, edges: Array) -> Array:
+    """As rows, each as bright as its material is in the cube."""
+    Y, noise, count = subspace.coordinates, subspace.noise, _set_size(subspace)
     # Where a material's spectrum varies, its most extreme pixels are not its typical ones.
     for _ in range(0 if subspace.materials_vary else tuning.PURITY_ROUNDS):
         edges = _means(Y, _purest(Y, edges, count, noise, tuning.PURITY_SIGMAS))

@@ -70,13 +70,15 @@ def _products(M: Any, W: Array, roots: Array | float) -> tuple[Array, Array]:
     return F, energies
 
 
-def nonnegative_least_squares(F: Array, G: Array, energies: Array | None) -> Array:
-    """Hᵀ from F = MᵀW and G = WᵀW, for unit-length parts. `energies` are those of M's columns."""
+def nonnegative_least_squares(F: Array, G: Array, energies: Array | float) -> Array:
+    """Hᵀ from F = MᵀW and G = WᵀW, for unit-length parts, and the energy of each column or of M."""
     eigenvalues, vectors = np.linalg.eigh(G)
     whitening = vectors / np.sqrt(eigenvalues.clip(_RIDGE))
     rho = float(np.exp(np.log(eigenvalues.clip(tuning.PROJECTION_LEAST_RHO)).mean()))
-    if energies is None:  # Then the gap is a share of a residual that is taken to be small.
-        energies = (1 + tuning.PROJECTION_GAP) * np.square(F @ whitening).sum(axis=1)
+    if not isinstance(energies, np.ndarray):  # Each column is given an equal share of the residual.
+        explained = np.square(F @ whitening).sum(axis=1)
+        residual = max(energies - explained.sum(), tuning.PROJECTION_LEAST_RESIDUAL * energies)
+        energies = np.asarray(explained + residual / len(F))
     Ht, open_rows = np.empty_like(F), np.arange(len(F))
     T = positive_part(F @ vectors / (eigenvalues.clip(0) + rho / 100) @ vectors.T)
     for _ in range(tuning.PROJECTION_ROUNDS):

@@ -85,5 +85,5 @@ def refitted(loss: Loss, W: Array, Ht: Array) -> Pair:
     for _ in range(1 if loss.has_fixed_matrix else tuning.REFITS):
         M = loss.next_matrix(W, Ht)
         F, G = M.transposed_times(W).astype(float), gram64(W)
-        Ht = nonnegative_least_squares(F, G, None).astype(W.dtype)
+        Ht = nonnegative_least_squares(F, G, M.energy).astype(W.dtype)
     return W, Ht

@@ -11,7 +11,7 @@ from nmfimg.core.linalg import gram64
 
 class Subspace(NamedTuple):
     basis: Array
-    """Bands × k, orthonormal."""
+    """Bands × k. Coordinates times its transpose are spectra."""
     coordinates: Array
     """Of the sound pixels."""
     noise: float
@@ -20,6 +20,8 @@ class Subspace(NamedTuple):
     """What is left out is about as strong in every direction, so each material has one spectrum."""
     materials_vary: bool
     """It is not. With only a few bands to spare, neither can be told."""
+    spreads: Array
+    """Along every direction, the strongest first."""
 
 
 def of_pixels(pixels: Array, rank: int) -> Subspace:
@@ -32,6 +34,10 @@ def of_pixels(pixels: Array, rank: int) -> Subspace:
     pixels = pixels * cuts if cuts.min() < 1 else pixels
     gram = gram64(pixels)
     is_odd = _is_odd(pixels, gram, rank)
+    trust = _trust_in_bands(gram - gram64(pixels[is_odd]), rank)
+    if trust.min() < 1:
+        pixels, gram = pixels * trust.astype(pixels.dtype), gram * np.outer(trust, trust)
+        is_odd = _is_odd(pixels, gram, rank)
     spreads, directions = _principal(gram - gram64(pixels[is_odd]), len(pixels))
     basis = _with_rare_materials(directions[:, :rank], spreads, pixels[is_odd])
 
@@ -48,11 +54,12 @@ def of_pixels(pixels: Array, rank: int) -> Subspace:
     can_tell = len(rest) == tuning.NOISE_DIRECTIONS
     is_plain = can_tell and rest[0] < max(tuning.PLAIN_NOISE * rest[-1], least)
     return Subspace(
-        basis,
+        basis / trust[:, None],
         coordinates[is_sound].astype(float),
         rest.max(initial=least),
         bool(is_plain),
         can_tell and not is_plain,
+        spreads,
     )
 
 
@@ -60,6 +67,24 @@ def _is_saturated(pixels: Array) -> Array:
     """At a ceiling that several pixels share, unless so many do that it must be a true value."""
     is_at_top: Array = pixels.max(axis=1) == pixels.max()
     return is_at_top & (1 < np.count_nonzero(is_at_top) < tuning.MOST_SATURATED * len(pixels))
+
+
+def _trust_in_bands(gram: Array, rank: int) -> Array:
+    """Under 1 for a band that is far noisier than most, such as one that water vapour absorbs."""
+    ones = np.ones(len(gram))
+    if len(gram) < 2 * rank + tuning.NOISE_DIRECTIONS:
+        return ones
+    # A band's noise is what the other bands cannot predict of it.
+    ridge = tuning.LEAST_NOISE**2 * gram.trace() / len(gram)
+    noises = np.linalg.inv(gram + ridge * np.eye(len(gram))).diagonal() ** -0.5
+    usual = np.median(noises)
+    trust = np.where(noises > tuning.NOISY_BAND * usual, usual / noises, 1)
+    if trust.min() == 1:
+        return ones
+    # So is a material that shows in one band alone. But without that, one would be missing.
+    with_trust, without = (_principal(gram * np.outer(x, x), 1)[0] for x in (trust, ones))
+    gain = tuning.PLAIN_NOISE * with_trust[rank] * without[rank - 1]
+    return trust if with_trust[rank - 1] * without[rank] > gain else ones
 
 
 def _principal(gram: Array, count: int) -> tuple[Array, Array]:

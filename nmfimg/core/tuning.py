@@ -299,6 +299,18 @@ LEAST_NOISE = 1e-4
 NOISE_DIRECTIONS = 4
 PLAIN_NOISE = 1.5
 """Noise is plain if that many directions beyond the materials' are within this factor."""
+NOISY_BAND = 4
+"""A band counts for less if its noise is this many times the median band's."""
+
+# The pixels and the number of materials (census.py)
+DARK_SHARE = 0.1
+"""A pixel is background if it is no brighter than this share of the dimmest material."""
+EMPTY_FIELD = 0.9
+ABOVE_THE_FIELD = 2
+LEVEL_SPREADS = 1.08
+STRONGEST_NOISE = 0.1
+"""Directions are noise if their spreads are within that factor, and under this share of the top."""
+CHECKED_PIXELS = 2000
 
 # Materials (materials.py)
 PURE_SHARE = 0.003
@@ -331,6 +343,7 @@ PROJECTION_GAP = 5e-4
 PROJECTION_ITERATIONS = 10
 PROJECTION_ROUNDS = 30
 PROJECTION_LEAST_RHO = 1e-6
+PROJECTION_LEAST_RESIDUAL = 1e-10
 PROJECTION_ROBUST_STEPS = 30
 PROJECTION_SETTLED = 0.99
 PROJECTION_POISSON_STEPS = 500

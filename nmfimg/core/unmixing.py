@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nmfimg.arrays import Array
-from nmfimg.core import materials, subspace, tuning, validate
+from nmfimg.core import census, tuning, validate
 from nmfimg.core.api import factorize, project
 from nmfimg.core.diagnostics import relative_error
 from nmfimg.core.result import HistoryRow, Result, StopReason
@@ -32,7 +32,8 @@ class Unmixed(Result):
 def abundances(W: Array) -> Array:
     """A pixel with no signal has equal shares."""
     totals = W.sum(axis=1, keepdims=True)
-    shares: Array = np.full_like(W, 1 / W.shape[1])
+    is_used = W.any(axis=0) | ~W.any()
+    shares: Array = np.full_like(W, is_used / is_used.sum())
     np.divide(W, totals, out=shares, where=totals != 0)
     return shares
 
@@ -42,7 +43,7 @@ def unmix(M: ArrayLike, rank: int, mask: ArrayLike | None = None, seed: int | No
 
     Args:
         M: A row for each pixel and a column for each band. NaN is missing.
-        rank: The number of materials.
+        rank: The number of materials. If M shows fewer, the spare spectra are zeros.
         mask: True where M is known.
         seed: Picks the pixels that the spectra are learnt from, if there are over 40,000.
 
@@ -109,5 +110,8 @@ def _spectra(pixels: Array, rank: int) -> Array:
             pixels = np.where(is_missing, W @ H, pixels)
     unit = np.median(pixels.max(axis=1))
     spectra = np.zeros((rank, bands.size), pixels.dtype)
-    spectra[:, bands] = unit * materials.spectra(subspace.of_pixels(pixels / unit, rank))
+    pixels = census.without_an_empty_field(pixels / unit, rank)
+    for row, found in zip(spectra, census.spectra(pixels, rank), strict=False):
+        # A band with no data would otherwise read as an absorption line.
+        row[:] = np.interp(range(bands.size), np.flatnonzero(bands), unit * found)
     return spectra

@@ -40,6 +40,8 @@ class OutputSet:
     """The user chose these names, so --force may hand them over from another input."""
     needs_kkt: bool = False
     """A log without that column is then incomplete."""
+    replaces_all: bool = False
+    """The files only make sense together, so those left from the result before are removed."""
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -115,7 +117,8 @@ class OutputSet:
                 },
                 written=(*files, path),
             )
-            earlier = self._replaceable(*self._look())
+            found = self._look()
+            earlier = self._replaceable(*found)
             pending = replace(record, status="pending", earlier_files=earlier)
             left = {name: digest for name, digest in earlier.items() if name not in named}
             record = replace(record, earlier_files=left)
@@ -123,6 +126,10 @@ class OutputSet:
             # Under the user's own names, only the record can prove a file to be ours.
             steps = [(path, first), *files.items(), (path, last)]
             atomic.write_whole(steps, path, sync=self.is_named)
+            if self.replaces_all and self.force:
+                for name in found[1].keys() - {*named, *map(self._name, self.inputs)}:
+                    if name == Path(name).name:
+                        (path.parent / name).unlink(missing_ok=True)
         return record
 
     def _replaceable(self, record: Record | None, own: dict[str, str]) -> dict[str, str]:

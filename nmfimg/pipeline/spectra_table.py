@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +59,8 @@ def read_spectra(path: Path) -> Spectra:
     if first is None:
         raise InputError("has no rows of numbers: a band's number or wavelength, then the spectra")
     body, header = rows[first:], rows[first - 1][1] if first else []
+    if header and _NUMBER.fullmatch(header[0]):
+        body = rows[first - 1 :]  # Not a header, but a band with a bad cell.
     width = len(body[0][1])
     for line, row in body:
         if bad := [cell for cell in row if not _NUMBER.fullmatch(cell)]:
@@ -80,10 +83,14 @@ def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
         ]
     except csv.Error:
         return []
-    used = sorted(
-        {place for _, row in rows for place, cell in enumerate(row) if _NUMBER.fullmatch(cell)}
-    )
-    kept = ((line, [row[place] for place in used if place < len(row)]) for line, row in rows)
+    used = {place for _, row in rows for place, cell in enumerate(row) if _NUMBER.fullmatch(cell)}
+    # A material with a name and no values is a fault to report, unlike a column of remarks.
+    texts = Counter(place for _, row in rows for place, cell in enumerate(row) if cell)
+    header = next((row for _, row in rows if sum(map(bool, row)) > len(used)), [])
+    if not any(map(_NUMBER.fullmatch, header)):
+        used |= {place for place, cell in enumerate(header) if cell and texts[place] == 1}
+    places = sorted(used)
+    kept = ((line, [row[place] for place in places if place < len(row)]) for line, row in rows)
     return [(line, row) for line, row in kept if any(row)]
 
 
@@ -91,8 +98,9 @@ def _is_numbers(row: list[str]) -> bool:
     return len(row) > 1 and all(map(_NUMBER.fullmatch, row))
 
 
-def _count_of_numbers(rows: list[tuple[int, list[str]]]) -> int:
-    return sum(_is_numbers(row) for _, row in rows)
+def _count_of_numbers(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
+    """The rows that are all numbers, and those that begin so."""
+    return sum(_is_numbers(row) for _, row in rows), sum(_is_numbers(row[:2]) for _, row in rows)
 
 
 def _numbers(body: list[tuple[int, list[str]]]) -> Array:
@@ -130,6 +138,8 @@ def _checked(spectra: Spectra) -> Spectra:
     ):
         raise InputError("its first column must be the bands' numbers or wavelengths, in order")
     for name, spectrum in zip(names, values, strict=True):
-        if spectrum.min() <= -_NOISE * spectrum.max():
-            raise InputError(f"the spectrum {name} is negative, or all zeros")
+        if spectrum.min() < -_NOISE * spectrum.max():
+            raise InputError(f"the spectrum {name} is negative")
+    if not values.any():
+        raise InputError("its spectra are all zeros")
     return spectra._replace(values=values.clip(0))

@@ -43,11 +43,13 @@ def weights_csv(
     return csv_bytes(header, rows, for_spreadsheet=True)
 
 
-def spectra_csv(coordinates: "Coordinates | None", spectra: Sequence[Sequence[float]]) -> bytes:
+def spectra_csv(
+    coordinates: "Coordinates | None", spectra: Sequence[Sequence[float]], noun: str
+) -> bytes:
     """A row for each band, and a column for each material."""
     title = spreadsheet_text(coordinates.title) if coordinates else "band"
     bands = coordinates.values if coordinates else range(len(spectra[0]))
-    header = [title, *(f"material_{number}" for number in range(1, len(spectra) + 1))]
+    header = [title, *(f"{noun}_{number}" for number in range(1, len(spectra) + 1))]
     rows = ([f"{x:.9g}" for x in row] for row in zip(bands, *spectra, strict=True))
     return csv_bytes(header, rows, for_spreadsheet=True)
 
