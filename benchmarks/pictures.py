@@ -17,12 +17,12 @@ def losses(out):
     clean, moving = map(scenes.as_columns, scenes.clip(rng, picture, 30, drift=1))
     sigmas, known = rng.choice([5, 300], clean.shape, p=[0.8, 0.2]), rng.random(clean.shape) < 0.3
     y, x = np.indices(picture.shape).reshape(2, -1, 1)
-    glare = 3e6 * np.exp(-((y - 20) ** 2 + (x - 80) ** 2) / 10) * rng.random(30)
-    faint = 150 * (np.hypot(y - 70, x - 75) < 14) * (np.arange(30) % 4 == 0)
+    glare = 1e7 * np.exp(-((y - 20) ** 2 + (x - 80) ** 2) / 10) * rng.random(30)
+    faint = 90 * (np.hypot(y - 65, x - 18) < 12) * (np.arange(30) % 4 == 0)
     still = picture.reshape(-1, 1) + faint
     cases = {
         "--weights": (clean + rng.normal(0, sigmas), 2, {"weights": sigmas**-2.0}),
-        "--loss poisson": (rng.poisson((still + glare) / 8) * 8, 3, {"loss": "poisson"}),
+        "--loss poisson": (rng.poisson((still + glare) / 4) * 4, 3, {"loss": "poisson"}),
         "--loss robust": (moving, 2, {"loss": "robust"}),
         "--mask": (clean * known, 2, {"mask": known}),
     }
