@@ -193,7 +193,7 @@ def test_equally_strong_materials_are_not_noise():
 
 def test_a_noisy_band_counts_for_less_and_a_missing_one_is_interpolated():
     spectra, _, M = cube(rng := np.random.default_rng(0))
-    M[:, 7] += rng.normal(0, 0.2, len(M))
+    M[:, 7] += rng.normal(0, 0.5, len(M))
     M[:, 16] = np.nan
     H = unmix(M, 4).H
     assert H[scenes.matched_angles(H, spectra)[1]] == pytest.approx(spectra, abs=0.08)

@@ -18,10 +18,10 @@ def spectra(pixels: Array, rank: int) -> Array:
     found = materials.spectra(*_edges_of_the_lit(pixels, subspace))
 
     # A spare material can cost a real one its place, and then fewer fit better.
-    some = pixels[:: len(pixels) // tuning.CHECKED_PIXELS + 1].astype(float)
-    misfit, count = _misfit(some, found), rank - 1 - rank // 10
-    if count and np.sum(spreads[count:] ** 2) < misfit:
-        return min(found, spectra(pixels, count), key=lambda each: _misfit(some, each))
+    some = pixels[:: len(pixels) // tuning.CHECKED_PIXELS + 1] * (trust := subspace.trust)
+    misfit, count = _misfit(some, found * trust), rank - 1 - rank // 10
+    if count and tuning.POOR_FIT * np.sum(spreads[count:] ** 2) < misfit:
+        return min(found, spectra(pixels, count), key=lambda each: _misfit(some, each * trust))
     return found
 
 

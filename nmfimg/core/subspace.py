@@ -22,6 +22,8 @@ class Subspace(NamedTuple):
     """It is not. With only a few bands to spare, neither can be told."""
     spreads: Array
     """Along every direction, the strongest first."""
+    trust: Array
+    """The factor on each band, in all but the basis."""
 
 
 def of_pixels(pixels: Array, rank: int) -> Subspace:
@@ -37,7 +39,6 @@ def of_pixels(pixels: Array, rank: int) -> Subspace:
     trust = _trust_in_bands(gram - gram64(pixels[is_odd]), rank)
     if trust.min() < 1:
         pixels, gram = pixels * trust.astype(pixels.dtype), gram * np.outer(trust, trust)
-        is_odd = _is_odd(pixels, gram, rank)
     spreads, directions = _principal(gram - gram64(pixels[is_odd]), len(pixels))
     basis = _with_rare_materials(directions[:, :rank], spreads, pixels[is_odd])
 
@@ -60,6 +61,7 @@ def of_pixels(pixels: Array, rank: int) -> Subspace:
         bool(is_plain),
         can_tell and not is_plain,
         spreads,
+        trust,
     )
 
 
@@ -82,8 +84,8 @@ def _trust_in_bands(gram: Array, rank: int) -> Array:
     if trust.min() == 1:
         return ones
     # So is a material that shows in one band alone. But without that, one would be missing.
-    with_trust, without = (_principal(gram * np.outer(x, x), 1)[0] for x in (trust, ones))
-    gain = tuning.PLAIN_NOISE * with_trust[rank] * without[rank - 1]
+    with_trust, without = (np.linalg.eigvalsh(gram * np.outer(x, x))[::-1] for x in (trust, ones))
+    gain = tuning.PLAIN_NOISE**2 * with_trust[rank] * without[rank - 1]
     return trust if with_trust[rank - 1] * without[rank] > gain else ones
 
 

@@ -310,7 +310,9 @@ ABOVE_THE_FIELD = 2
 LEVEL_SPREADS = 1.08
 STRONGEST_NOISE = 0.1
 """Directions are noise if their spreads are within that factor, and under this share of the top."""
-CHECKED_PIXELS = 2000
+CHECKED_PIXELS = 1000
+POOR_FIT = 2
+"""Fewer materials are tried if the squared misfit is this many times their least possible."""
 
 # Materials (materials.py)
 PURE_SHARE = 0.003
