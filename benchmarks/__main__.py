@@ -1,9 +1,11 @@
 import argparse
+import compileall
 import importlib
+import os
 import warnings
 from pathlib import Path
 
-from benchmarks.common import machine
+from benchmarks.common import ROOT, machine
 
 NAMES = [
     "sweep",
@@ -41,6 +43,9 @@ if not (arguments.data / "kodak").is_dir():
 
 warnings.filterwarnings("ignore", "Maximum number of iterations")
 arguments.out.mkdir(parents=True, exist_ok=True)
+# As pip does on installing. With PYTHONDONTWRITEBYTECODE, each command would compile its source.
+for checkout in filter(None, (ROOT, os.environ.get("NMFIMG_BASELINE"))):
+    compileall.compile_dir(Path(checkout, "nmfimg"), quiet=1)
 print(machine())
 for name in arguments.names or NAMES:
     print(f"\n## {name}\n", flush=True)
